@@ -1,0 +1,1 @@
+"""Anatomical names for bronchi."""

@@ -1,0 +1,52 @@
+"""Writing files whole or not at all, and reading our versioned JSON files."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from airwaytree.errors import InputError
+
+MAX_JSON_BYTES = 200_000_000
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once the block has finished without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")  # same ending: writers pick the format by it
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, document: dict[str, Any]) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(document, allow_nan=False), encoding="utf-8")
+
+
+def read_json(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
+    """The JSON object in a file. `kind`, such as "tree", is what error messages call it."""
+    try:
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise InputError(f"{path.name} is larger than {MAX_JSON_BYTES // 10**6} MB, the limit for a {kind} file.")
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path.name} is not valid JSON ({error}). Save or copy the {kind} file again.") from error
+    if not isinstance(document, dict):
+        raise InputError(f"{path.name} is not a {kind} file: it should hold one JSON object.")
+    version = document.get("format_version", 1)
+    if version not in range(1, newest_version + 1):
+        raise InputError(
+            f"{path.name} has format version {version!r}, and this release reads {kind} files up to version "
+            f"{newest_version}. Update AirwayTreeAnalysis."
+        )
+    return document

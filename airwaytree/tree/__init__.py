@@ -1,0 +1,17 @@
+"""The one tree type, users' corrections to it, and its files."""
+
+from airwaytree.tree.corrections import Corrected, Correction, apply_corrections
+from airwaytree.tree.files import StoredTree, read_stored_tree, read_tree, write_tree
+from airwaytree.tree.tree import Note, Tree
+
+__all__ = [
+    "Corrected",
+    "Correction",
+    "Note",
+    "StoredTree",
+    "Tree",
+    "apply_corrections",
+    "read_stored_tree",
+    "read_tree",
+    "write_tree",
+]

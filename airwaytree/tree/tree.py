@@ -1,0 +1,173 @@
+"""The tree type."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from airwaytree.arrays import Flags, Floats, Indices, Vectors
+
+
+class Note(NamedTuple):
+    """Something a user should know about a result: a short flag for tables, and a sentence for people."""
+
+    flag: str
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """B branches made of P centerline points, in RAS millimetres.
+
+    Branch 0 is the root and parents come before their children. A branch's points run from proximal to distal
+    and start at its parent's last point. Code refers to a branch by its index; `ids` are only for files and people.
+    """
+
+    parents: Indices  # (B,) -1 for the root
+    offsets: Indices  # (B + 1,) branch b owns points[offsets[b]:offsets[b + 1]]
+    points: Vectors  # (P, 3)
+    radii: Floats  # (P,) NaN where unknown
+    ids: Indices  # (B,)
+    bridged: Flags  # (P,) the point crosses a gap in the mask
+    leaked: Flags  # (B,) the branch lies where the mask has leaked out of the airway
+    sections: Floats | None = None  # (P, 3) cross-section diameter, minor and major axis; NaN where not measurable
+    notes: tuple[Note, ...] = ()  # what extraction repaired or left out
+
+    @classmethod
+    def from_branches(
+        cls, parents: Sequence[int] | Indices, points: Sequence[Any], radii: Sequence[Any] | None = None
+    ) -> "Tree":
+        """A tree from one list of points, and optionally of radii, a branch."""
+        offsets = np.cumsum([0, *map(len, points)])
+        return cls(
+            parents=np.asarray(parents, dtype=np.intp),
+            offsets=offsets,
+            points=np.concatenate(points, dtype=float),
+            radii=np.full(offsets[-1], np.nan) if radii is None else np.concatenate(radii, dtype=float),
+            ids=np.arange(len(points)),
+            bridged=np.zeros(offsets[-1], dtype=bool),
+            leaked=np.zeros(len(points), dtype=bool),
+        )
+
+    def __len__(self) -> int:
+        return len(self.parents)
+
+    def span(self, branch: int) -> slice:
+        """Where a branch lies in the per-point arrays."""
+        return slice(self.offsets[branch], self.offsets[branch + 1])
+
+    @cached_property
+    def starts(self) -> Vectors:
+        return self.points[self.offsets[:-1]]
+
+    @cached_property
+    def ends(self) -> Vectors:
+        return self.points[self.offsets[1:] - 1]
+
+    @cached_property
+    def point_branches(self) -> Indices:
+        """(P,) the branch that each point belongs to."""
+        return np.repeat(np.arange(len(self)), np.diff(self.offsets))
+
+    @cached_property
+    def arc(self) -> Floats:
+        """(P,) each point's distance along its branch."""
+        steps = np.linalg.norm(np.diff(self.points, axis=0, prepend=self.points[:1]), axis=1)
+        steps[self.offsets[:-1]] = 0
+        total = np.cumsum(steps)
+        return total - total[self.offsets[:-1]][self.point_branches]
+
+    @cached_property
+    def lengths(self) -> Floats:
+        return self.arc[self.offsets[1:] - 1]
+
+    @cached_property
+    def child_counts(self) -> Indices:
+        return np.bincount(self.parents[1:], minlength=len(self))
+
+    @cached_property
+    def children(self) -> list[list[int]]:
+        children: list[list[int]] = [[] for _ in range(len(self))]
+        for branch, parent in enumerate(self.parents[1:].tolist(), start=1):
+            children[parent].append(branch)
+        return children
+
+    @cached_property
+    def generations(self) -> Indices:
+        """(B,) the number of forks above each branch; the trachea is generation 0."""
+        below_fork = self.child_counts[self.parents] > 1
+        below_fork[0] = False
+        return self.sum_from_root(below_fork.astype(np.intp))
+
+    @cached_property
+    def levels(self) -> list[Indices]:
+        """The branches at each depth, root first, for passes over the tree that work on a level at a time."""
+        depths = [0] * len(self)
+        for branch, parent in enumerate(self.parents[1:].tolist(), start=1):
+            depths[branch] = depths[parent] + 1
+        return np.split(np.argsort(depths, kind="stable"), np.cumsum(np.bincount(depths))[:-1])
+
+    def sum_from_root(self, values: np.ndarray) -> np.ndarray:
+        """Per branch, the sum of `values` (B, ...) over itself and its ancestors. For flags, whether any is set."""
+        sums = values.copy()
+        for level in self.levels[1:]:
+            sums[level] += sums[self.parents[level]]
+        return sums
+
+    def sum_over_subtrees(self, values: np.ndarray) -> np.ndarray:
+        """Per branch, the sum of `values` (B, ...) over itself and its descendants. For flags, whether any is set."""
+        sums = values.copy()
+        for level in self.levels[:0:-1]:
+            np.add.at(sums, self.parents[level], sums[level])
+        return sums
+
+    def subtree(self, branch: int) -> Flags:
+        """(B,) the branch and its descendants."""
+        return self.sum_from_root(np.arange(len(self)) == branch)
+
+    def path_to(self, branch: int) -> list[int]:
+        """The branches from the root down to this one."""
+        path = [int(branch)]
+        while path[-1] > 0:
+            path.append(int(self.parents[path[-1]]))
+        return path[::-1]
+
+    def points_at(self, fractions: Sequence[float] | Floats) -> Vectors:
+        """(B, F, 3) the points at these fractions of every branch's length."""
+        before = np.cumsum(self.lengths + 1) - (self.lengths + 1)  # lays the branches along one axis, 1 mm apart
+        wanted = before[:, None] + self.lengths[:, None] * np.asarray(fractions)
+        known = before[self.point_branches] + self.arc
+        return np.stack([np.interp(wanted, known, axis) for axis in self.points.T], axis=-1)
+
+    def simplified(self, keep: Flags | None = None) -> tuple["Tree", Indices]:
+        """The tree with only the `keep` branches (default all) and every only child joined to its parent.
+
+        Also returns each old branch's new index, or -1. A branch is dropped with its parent.
+        """
+        kept = np.ones(len(self), dtype=bool) if keep is None else ~self.sum_from_root(~keep)
+        joins_parent = kept & (np.bincount(self.parents[1:], kept[1:], len(self))[self.parents] == 1)
+        joins_parent[0] = False
+        if kept.all() and not joins_parent.any():
+            return self, np.arange(len(self))
+        heads = np.flatnonzero(kept & ~joins_parent)
+        index = np.full(len(self), -1)
+        index[heads] = np.arange(len(heads))
+        for branch in np.flatnonzero(joins_parent):
+            index[branch] = index[self.parents[branch]]
+
+        owners = index[self.point_branches]
+        owners[self.offsets[:-1][joins_parent]] = -1  # repeats the parent's last point
+        order = np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :]
+        return replace(
+            self,
+            parents=np.append(-1, index[self.parents[heads[1:]]]),
+            offsets=np.append(0, np.cumsum(np.bincount(owners[order]))),
+            points=self.points[order],
+            radii=self.radii[order],
+            ids=self.ids[heads],
+            bridged=self.bridged[order],
+            leaked=np.bincount(index[kept], self.leaked[kept]) > 0,
+            sections=None if self.sections is None else self.sections[order],
+        ), index
