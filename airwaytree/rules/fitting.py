@@ -1,0 +1,184 @@
+"""Fitting a model to a cohort: the split by subject, the random starts, and the choice of the number of rules."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from airwaytree import __version__
+from airwaytree.errors import InputError
+from airwaytree.rules.assignment import typicality
+from airwaytree.rules.em import ExpectationMaximisation
+from airwaytree.rules.folds import settle_on_folds
+from airwaytree.rules.forest import Forest, Forks
+from airwaytree.rules.inference import LIKELIHOODS, infer, observation_count
+from airwaytree.rules.model import EMISSIONS, MAX_RULES, RuleModel
+from airwaytree.rules.starts import random_start
+from airwaytree.tree import Note
+
+ENGINES = ("numpy", "pyro")
+DEFAULT_RULES = range(1, 20)
+HELD_OUT_SHARE = 1 / 5
+FEW_SUBJECTS = 10
+_BIFURCATIONS_A_PARAMETER = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    model: RuleModel
+    bic: dict[int, float]  # number of rules -> BIC of its best start; lower is better
+    log_likelihoods: dict[int, list[float]]  # number of rules -> each start's, on the held-out subjects
+    notes: tuple[Note, ...]
+
+    def bic_table(self) -> dict[str, list[Any]]:
+        return {
+            "rules": list(self.bic),
+            "bic": [round(bic, 2) for bic in self.bic.values()],
+            "best_log_likelihood": [round(max(scores), 2) for scores in self.log_likelihoods.values()],
+            "worst_log_likelihood": [round(min(scores), 2) for scores in self.log_likelihoods.values()],
+        }
+
+
+def fit_rules(
+    trees: Sequence[Forks],
+    rules: int | Sequence[int] = DEFAULT_RULES,
+    subjects: Sequence[str] | None = None,
+    *,
+    engine: str = "numpy",
+    likelihood: str | None = None,
+    emission: str = "folded",
+    starts: int = 10,
+    seed: int = 0,
+    progress: Callable[[int, int, str], None] | None = None,
+) -> Fit:
+    """Fit branching rules to the bifurcations of some trees.
+
+    A fifth of the `subjects` (default: one a tree) is held out, to pick the best start and, among `rules`, the
+    number of rules. The winner is then fitted to everyone. The default `likelihood` is "path-once", or with the
+    Pyro engine "path", the only one that it has. `progress` is called with (done, total, message).
+    """
+    likelihood = likelihood or ("path" if engine == "pyro" else "path-once")
+    counts = sorted({int(count) for count in np.atleast_1d(rules)})
+    _check_options(counts, engine, likelihood, emission, starts, seed)
+    trees, subjects, notes = _usable(trees, subjects)
+    training, held_out = _split(trees, subjects, seed)
+    counts = _affordable(counts, len(training))
+
+    search = _optimiser(training, engine, emission, likelihood, seed, rough=True)
+    best, scores, bic = {}, {}, {}
+    for done, count in enumerate(counts):
+        models = []
+        for start in range(starts):
+            if progress:
+                progress(done * starts + start, len(counts) * starts, f"{count} rules, start {start + 1}")
+            rng = np.random.default_rng([seed, count, start])
+            models.append(search(random_start(training.angles, count, emission, rng)))
+        scores[count] = [infer(held_out, model, likelihood).log_likelihood for model in models]
+        best[count] = models[np.argmax(scores[count])]
+        penalty = best[count].parameter_count * np.log(observation_count(held_out, likelihood))
+        bic[count] = float(penalty - 2 * max(scores[count]))
+
+    everyone = Forest.of(trees)
+    model = _optimiser(everyone, engine, emission, likelihood, seed, rough=False)(best[min(bic, key=bic.__getitem__)])
+    if emission == "folded":
+        model = settle_on_folds(model, everyone)
+    if progress:
+        progress(len(counts) * starts, len(counts) * starts, f"{len(model)} rules")
+    notes += _cautions(model, counts, len(set(subjects)), len(everyone))
+    provenance = {
+        "software": f"airwaytree {__version__}",
+        "trees": len(trees),
+        "subjects": len(set(subjects)),
+        "bifurcations": len(everyone),
+        "engine": engine,
+        "likelihood": likelihood,
+        "starts": starts,
+        "seed": seed,
+        "bic": {str(count): round(value, 2) for count, value in bic.items()},
+        "typicality": typicality(everyone, infer(everyone, model, "path-once").log_likelihood),
+        "notes": [note.message for note in notes],
+    }
+    return Fit(replace(model.in_stable_order(), provenance=provenance), bic, scores, tuple(notes))
+
+
+def _check_options(counts: list[int], engine: str, likelihood: str, emission: str, starts: int, seed: int) -> None:
+    for kind, value, choices in (
+        ("engine", engine, ENGINES),
+        ("likelihood", likelihood, LIKELIHOODS),
+        ("emission", emission, EMISSIONS),
+    ):
+        if value not in choices:
+            raise InputError(f"There is no {kind} {value!r}. The choices are: {', '.join(choices)}.")
+    if engine == "pyro" and likelihood != "path":
+        raise InputError(f"The pyro engine has only the likelihood 'path'. Use the numpy engine for {likelihood!r}.")
+    if not counts or counts[0] < 1 or counts[-1] > MAX_RULES:
+        raise InputError(f"The number of rules must be from 1 to {MAX_RULES}.")
+    if starts < 1 or seed < 0:
+        raise InputError("Fitting needs at least one start, and a seed of 0 or more.")
+
+
+def _usable(trees: Sequence[Forks], subjects: Sequence[str] | None) -> tuple[list[Forks], list[str], list[Note]]:
+    """The trees that have an angle below the carina, their subjects, and a note about any others."""
+    subjects = [f"{index:09}" for index in range(len(trees))] if subjects is None else subjects
+    if len(subjects) != len(trees):
+        raise InputError(f"There are {len(trees)} trees but {len(subjects)} subjects. Give one subject a tree.")
+    kept = [index for index, tree in enumerate(trees) if np.isfinite(tree.angles[tree.parents >= 0]).any()]
+    if not kept:
+        raise InputError("No tree has a bifurcation below the carina, so there is nothing to fit. Use deeper trees.")
+    message = f"{len(trees) - len(kept)} of {len(trees)} trees have no bifurcation below the carina and were left out."
+    notes = [Note("trees-left-out", message)] if len(kept) < len(trees) else []
+    return [trees[index] for index in kept], [subjects[index] for index in kept], notes
+
+
+def _split(trees: list[Forks], subjects: list[str], seed: int) -> tuple[Forest, Forest]:
+    """The training and the held-out forest. A lone subject has to be both."""
+    names = sorted(set(subjects))
+    chosen = np.random.default_rng(seed).permutation(len(names))[: max(1, round(len(names) * HELD_OUT_SHARE))]
+    held_out_names = {names[index] for index in chosen}
+    held_out = [tree for tree, subject in zip(trees, subjects, strict=True) if subject in held_out_names]
+    training = [tree for tree, subject in zip(trees, subjects, strict=True) if subject not in held_out_names]
+    return Forest.of(training or held_out), Forest.of(held_out)
+
+
+def _affordable(counts: list[int], bifurcations: int) -> list[int]:
+    if counts[0] > bifurcations:
+        raise InputError(
+            f"{counts[0]} rules cannot be fitted to {bifurcations} bifurcations. Ask for fewer rules, or add trees."
+        )
+    return [count for count in counts if count <= bifurcations]
+
+
+def _optimiser(
+    forest: Forest, engine: str, emission: str, likelihood: str, seed: int, rough: bool
+) -> Callable[[RuleModel], RuleModel]:
+    if engine == "numpy":
+        return ExpectationMaximisation(forest, emission, likelihood, rough)
+    try:
+        from airwaytree.rules.variational import VariationalInference
+    except ImportError as error:
+        raise InputError(f"The pyro engine cannot start ({error}). Install the packages torch and pyro-ppl.") from error
+    return VariationalInference(forest, emission, seed, rough)
+
+
+def _cautions(model: RuleModel, counts: list[int], subjects: int, bifurcations: int) -> list[Note]:
+    notes = []
+    if subjects == 1:
+        message = (
+            "Fitted to one subject, so nothing could be held out. The rules describe this subject's "
+            f"{bifurcations} bifurcations, and support no conclusion about anyone else or about how many rules exist."
+        )
+        notes.append(Note("one-subject", message))
+    elif subjects < FEW_SUBJECTS:
+        message = f"Fitted to only {subjects} subjects, so the rules and their number are provisional."
+        notes.append(Note("few-subjects", message))
+    if bifurcations < _BIFURCATIONS_A_PARAMETER * model.parameter_count:
+        message = (
+            f"{bifurcations} bifurcations are few for {model.parameter_count} parameters, so expect the rules to "
+            "change with more trees."
+        )
+        notes.append(Note("few-bifurcations", message))
+    if len(counts) > 1 and len(model) in (counts[0], counts[-1]) and len(model) > 1:
+        message = f"The best number of rules, {len(model)}, is at the end of the range tried. Try a wider range."
+        notes.append(Note("range-end", message))
+    return notes
