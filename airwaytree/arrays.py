@@ -1,5 +1,7 @@
 """Names for the kinds of array that are passed around."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,3 +15,10 @@ Flags = NDArray[np.bool_]
 def unit(vectors: Vectors) -> Vectors:
     """The same directions with length one. A zero vector stays zero."""
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
+
+
+def listed(values: Floats) -> list[Any]:
+    """Plain numbers for a table or a file: four decimals, and None in place of NaN."""
+    rounded = (values.round(4) + 0.0).astype(object)  # adding zero turns -0.0 into 0.0
+    rounded[np.isnan(values)] = None
+    return rounded.tolist()

@@ -1,0 +1,77 @@
+"""A mask as its foreground runs on the input's grid. An airway fills about a thousandth of a scan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+import numpy as np
+import SimpleITK as sitk
+
+from airwaytree.arrays import Floats, Indices
+from airwaytree.centerline.runs import expand
+from airwaytree.errors import InputError
+from airwaytree.tree import Note
+
+LPS_FROM_RAS = np.array([-1.0, -1.0, 1.0])
+MAX_VOXELS = 1024 * 1024 * 4096
+MAX_SIDE = 16_384
+
+
+class NotAMaskError(InputError):
+    """The image can be read, but it is not a segmentation."""
+
+
+def check_size(size: Sequence[int], source: str) -> None:
+    if prod(size) > MAX_VOXELS or max(size) > MAX_SIDE:
+        raise InputError(
+            f"{source} has {' x '.join(map(str, size))} voxels. The limit is 1024 x 1024 x 4096 in all, and "
+            f"{MAX_SIDE} along an axis. Crop it to the lungs, or resample it."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    source: str  # what messages call it
+    size: tuple[int, int, int]  # voxels along i, j, k
+    ijk_to_ras: Floats  # (4, 4)
+    starts: Indices  # runs of foreground, as rising indices into the flattened [k, j, i] array
+    stops: Indices
+    notes: tuple[Note, ...] = ()  # how the foreground was chosen, where that was not plain
+
+    def __len__(self) -> int:
+        return int((self.stops - self.starts).sum())
+
+    @cached_property
+    def voxels(self) -> Indices:
+        """The flat index of each foreground voxel. Per-voxel values come in this order."""
+        return expand(self.starts, self.stops)
+
+    @cached_property
+    def ijk(self) -> Indices:
+        """(3, N) the foreground voxels' indices."""
+        rows, i = np.divmod(self.voxels, self.size[0])
+        k, j = np.divmod(rows.astype(np.int32), self.size[1])
+        return np.array([i, j, k], dtype=np.int16)
+
+    @property
+    def spacing(self) -> Floats:
+        return np.linalg.norm(self.ijk_to_ras[:3, :3], axis=0)
+
+    @property
+    def volume_mm3(self) -> float:
+        return len(self) * abs(float(np.linalg.det(self.ijk_to_ras)))
+
+    def to_image(self, values: np.ndarray | None = None, crop: bool = False) -> sitk.Image:
+        """An image on the input's grid, or on its part around the foreground, with a value a voxel (default 1)."""
+        values = np.ones(len(self), dtype=np.uint8) if values is None else np.asarray(values)
+        low = self.ijk.min(axis=1) if crop else np.zeros(3, dtype=np.int16)
+        size = self.ijk.max(axis=1) - low + 1 if crop else self.size
+        array = np.zeros(tuple(size[::-1]), dtype=values.dtype)
+        array[tuple(self.ijk[::-1] - low[::-1, None])] = values
+        image = sitk.GetImageFromArray(array)
+        ijk_to_lps = LPS_FROM_RAS[:, None] * self.ijk_to_ras[:3]
+        image.SetSpacing(self.spacing.tolist())
+        image.SetDirection((ijk_to_lps[:, :3] / self.spacing).ravel().tolist())
+        image.SetOrigin((ijk_to_lps @ [*low, 1]).tolist())
+        return image

@@ -1,0 +1,106 @@
+"""Length, calibre and taper of every branch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from airwaytree.arrays import Flags, Floats, Indices, Vectors, listed
+from airwaytree.tree import Tree
+
+MIN_TAPER_SPAN_MM = 3.0  # over less, the slope is mostly the voxels' staircase
+ABRUPT_DIAMETER_MM = 4.0  # segmentations fade out near 2 mm; a tip twice as wide was cut off or blocked
+
+
+@dataclass(frozen=True, eq=False)
+class BranchMeasures:
+    """One value a branch, NaN where it cannot be measured. Lengths are in mm."""
+
+    lengths: Floats
+    tortuosities: Floats  # arc length / chord
+    diameters: Floats  # of the circle with the cross-section's area, averaged over the middle two thirds
+    narrowest: Floats  # the least such diameter
+    narrowest_axes: Floats  # (B, 2) that cross-section's minor and major axis
+    narrowest_points: Vectors  # (B, 3) and where it is
+    tapers_within: Floats  # % of the starting diameter lost per mm
+    tapers_between: Floats  # % drop from the parent's diameter
+    volumes: Floats  # mm3, of a tube with the branch's length and diameter
+    ends_abruptly: Flags  # a wide branch with no children
+    profile: Floats  # (P,) the diameter at each of the tree's points
+
+    def table(self, tree: Tree) -> dict[str, list[Any]]:
+        return {
+            "branch": tree.ids.tolist(),
+            "parent": [None, *tree.ids[tree.parents[1:]].tolist()],
+            "generation": tree.generations.tolist(),
+            "length_mm": listed(self.lengths),
+            "tortuosity": listed(self.tortuosities),
+            "diameter_mm": listed(self.diameters),
+            "narrowest_diameter_mm": listed(self.narrowest),
+            "narrowest_minor_mm": listed(self.narrowest_axes[:, 0]),
+            "narrowest_major_mm": listed(self.narrowest_axes[:, 1]),
+            **{f"narrowest_{axis}_mm": listed(self.narrowest_points[:, i]) for i, axis in enumerate("ras")},
+            "taper_within_percent_per_mm": listed(self.tapers_within),
+            "taper_between_percent": listed(self.tapers_between),
+            "volume_mm3": listed(self.volumes),
+            "ends_abruptly": self.ends_abruptly.tolist(),
+            "bridged": (np.bincount(tree.point_branches, tree.bridged) > 0).tolist(),
+            "leaked": tree.leaked.tolist(),
+        }
+
+
+def measure_branches(tree: Tree) -> BranchMeasures:
+    """Measure from the tree's cross-sections, or from its radii if it was not extracted from a mask."""
+    sections = tree.sections
+    if sections is None:
+        sections = np.column_stack([2 * tree.radii, np.full((len(tree.radii), 2), np.nan)])
+    profile = sections[:, 0]
+    fractions = _ratio(tree.arc, tree.lengths[tree.point_branches])
+    weights = _share_of_stretch(tree, fractions, 1 / 6, 5 / 6) * np.isfinite(profile)
+    diameters = _branch_means(tree, profile, weights)
+    distal = _branch_means(tree, profile, _share_of_stretch(tree, fractions, 1 / 2, 1) * np.isfinite(profile))
+    least = _least_points(tree, profile)
+    return BranchMeasures(
+        lengths=tree.lengths,
+        tortuosities=_ratio(tree.lengths, np.linalg.norm(tree.ends - tree.starts, axis=1)),
+        diameters=diameters,
+        narrowest=profile[least],
+        narrowest_axes=sections[least, 1:],
+        narrowest_points=np.where(np.isfinite(profile[least, None]), tree.points[least], np.nan),
+        tapers_within=_tapers(tree, profile, weights),
+        tapers_between=np.append(np.nan, 100 * (1 - _ratio(diameters[1:], diameters[tree.parents[1:]]))),
+        volumes=np.pi / 4 * diameters**2 * tree.lengths,
+        ends_abruptly=(tree.child_counts == 0) & (distal >= ABRUPT_DIAMETER_MM) & ~tree.leaked,
+        profile=profile,
+    )
+
+
+def _ratio(above: Floats, below: Floats) -> Floats:
+    return above / np.where(below > 0, below, np.nan)
+
+
+def _share_of_stretch(tree: Tree, fractions: Floats, start: float, stop: float) -> Floats:
+    """(P,) how much of this stretch of its branch each point stands for, however unevenly the points are spaced."""
+    halfway = (fractions[:-1] + fractions[1:]) / 2
+    before, after = np.append(0, halfway), np.append(halfway, 1)
+    before[tree.offsets[:-1]], after[tree.offsets[1:] - 1] = 0, 1
+    return np.nan_to_num(after.clip(start, stop) - before.clip(start, stop))
+
+
+def _branch_means(tree: Tree, values: Floats, weights: Floats) -> Floats:
+    sums = np.bincount(tree.point_branches, np.where(weights > 0, values * weights, 0))
+    return _ratio(sums, np.bincount(tree.point_branches, weights))
+
+
+def _least_points(tree: Tree, values: Floats) -> Indices:
+    return np.lexsort((values, tree.point_branches))[tree.offsets[:-1]]  # NaN sorts last
+
+
+def _tapers(tree: Tree, profile: Floats, weights: Floats) -> Floats:
+    """-100 x slope / intercept of the least-squares line of diameter against length."""
+    middle, diameters = _branch_means(tree, tree.arc, weights), _branch_means(tree, profile, weights)
+    along = tree.arc - middle[tree.point_branches]
+    variances = _branch_means(tree, along**2, weights)
+    slopes = _ratio(_branch_means(tree, along * profile, weights), variances)
+    long_enough = 12 * variances >= MIN_TAPER_SPAN_MM**2  # the variance of an even spread over that span
+    return np.where(long_enough, -100 * _ratio(slopes, diameters - slopes * middle), np.nan)
