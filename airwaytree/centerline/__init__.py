@@ -2,5 +2,7 @@
 
 from airwaytree.centerline.mask import Mask, NotAMaskError
 from airwaytree.centerline.rasterise import rasterise
+from airwaytree.centerline.reading import IMAGE_SUFFIXES, read_mask
+from airwaytree.centerline.segmentation import Segment, write_segmentation
 
-__all__ = ["Mask", "NotAMaskError", "rasterise"]
+__all__ = ["IMAGE_SUFFIXES", "Mask", "NotAMaskError", "Segment", "rasterise", "read_mask", "write_segmentation"]

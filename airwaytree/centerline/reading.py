@@ -1,0 +1,111 @@
+"""From an image, or an image file, to a mask. LPS stops here."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from airwaytree.arrays import Floats
+from airwaytree.centerline.choosing import choose_segments, choose_values, segments_in
+from airwaytree.centerline.mask import LPS_FROM_RAS, Mask, NotAMaskError, check_size
+from airwaytree.centerline.nifti import stream_voxels
+from airwaytree.centerline.scanning import ValueRuns, chunks_of, scan
+from airwaytree.errors import InputError
+from airwaytree.tree import Note
+
+IMAGE_SUFFIXES = (".seg.nrrd", ".seg.nhdr", ".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
+SPACING_RANGE_MM = (0.001, 100.0)
+
+Header = sitk.Image | sitk.ImageFileReader
+
+
+def read_mask(image_or_path: sitk.Image | str | Path, labels: str | None = None) -> Mask:
+    """The foreground of an image.
+
+    `labels` picks it by value ("1", "2-5,7", "512-") or by the names of a Slicer segmentation's segments. Without it,
+    the image must have one label, a segment named like an airway, or labels that together are one tree.
+    """
+    labels = None if labels is None else str(labels).strip() or None
+    if isinstance(image_or_path, sitk.Image):
+        return _read(image_or_path, "The image", None, labels)
+    path = Path(image_or_path)
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Check the path.")
+    reader = sitk.ImageFileReader()
+    with _explaining_failure(path):
+        reader.SetFileName(str(path))
+        reader.ReadImageInformation()
+    return _read(reader, path.name, path, labels)
+
+
+def _read(header: Header, source: str, path: Path | None, labels: str | None) -> Mask:
+    # Only the keys that we use are fetched: a header may hold text that is not valid Unicode.
+    wanted = re.compile(r"Segment\d+_(Name|Layer|LabelValue)|[qs]form_code")
+    metadata = {key: header.GetMetaData(key) for key in header.GetMetaDataKeys() if wanted.fullmatch(key)}
+    nothing = np.empty(0, dtype=np.intp)
+    grid = Mask(source, _size(header, source), _ijk_to_ras(header, source), nothing, nothing)
+    if metadata.get("qform_code") == metadata.get("sform_code") == "0":
+        message = "The file does not record its orientation, so left and right cannot be told from its header."
+        grid = replace(grid, notes=(Note("orientation-missing", message),))
+
+    is_image = isinstance(header, sitk.Image)
+    layers = header.GetNumberOfComponentsPerPixel() if is_image else header.GetNumberOfComponents()
+    segments = segments_in(metadata, layers, source)
+    if (layers > 1 and not segments) or "complex" in sitk.GetPixelIDValueAsString(header.GetPixelID()):
+        raise NotAMaskError(f"{source} has several values a voxel, so it is not a mask. Save the airway on its own.")
+    check_size([*grid.size, layers] if layers > 1 else grid.size, source)
+
+    if path is not None and path.name.lower().endswith((".nii", ".nii.gz")):
+        return choose_values(grid, scan(stream_voxels(path, prod(grid.size)), source), labels)
+    image = header
+    if path is not None:
+        with _explaining_failure(path):
+            image = header.Execute()
+    array = sitk.GetArrayViewFromImage(image).reshape(-1, layers)
+
+    def scan_layer(layer: int) -> ValueRuns:
+        return scan(chunks_of(array[:, layer]), source)
+
+    return choose_segments(grid, scan_layer, segments, labels) if segments else choose_values(grid, scan_layer(0), labels)
+
+
+def _size(header: Header, source: str) -> tuple[int, int, int]:
+    size = header.GetSize()
+    if len(size) < 3 or min(size[:3]) < 2:
+        raise NotAMaskError(f"{source} is a 2D image. Give the whole 3D mask.")
+    if prod(size[3:]) > 1:
+        raise NotAMaskError(f"{source} is a 4D image of {prod(size[3:])} volumes. Save the airway's volume on its own.")
+    return size[:3]
+
+
+def _ijk_to_ras(header: Header, source: str) -> Floats:
+    direction = np.reshape(header.GetDirection(), (header.GetDimension(), -1))[:3, :3]
+    spacing = np.array(header.GetSpacing()[:3])
+    matrix = np.eye(4)
+    matrix[:3] = LPS_FROM_RAS[:, None] * np.column_stack([direction * spacing, header.GetOrigin()[:3]])
+    low, high = SPACING_RANGE_MM
+    in_range = ((low <= np.abs(spacing)) & (np.abs(spacing) <= high)).all() and (np.abs(matrix) < 1e6).all()
+    if not in_range or abs(np.linalg.det(direction)) < 0.5:
+        raise InputError(
+            f"{source} has an impossible geometry (voxels of {' x '.join(f'{s:g}' for s in spacing)} mm, or a broken "
+            "origin or direction). Copy the CT's geometry to it."
+        )
+    return matrix
+
+
+@contextmanager
+def _explaining_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, TypeError) as error:
+        if "orthonormal" in str(error):
+            raise InputError(f"{path.name} has a sheared grid. Resample it, or save it as NRRD.") from error
+        raise InputError(
+            f"{path.name} cannot be read: it is truncated, damaged, or not a NIfTI, NRRD or MetaImage file. "
+            "Copy or save it again."
+        ) from error
