@@ -11,7 +11,7 @@ from airwaytree.rules.model import EMISSIONS, MAX_RULES, RuleModel
 from airwaytree.storage import read_json, write_json
 
 FORMAT_VERSION = 1
-BUNDLED_MODEL = Path(__file__).parents[1] / "data" / "rules.json"
+BUNDLED_MODEL = Path(__file__).parents[1] / "data" / "rules" / "model.json"
 _ROUNDING_SLACK = 0.03  # probabilities copied from a printed table rarely add up to exactly one
 
 

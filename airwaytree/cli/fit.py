@@ -1,0 +1,119 @@
+"""`airwaytree fit`: branching rules from masks or trees."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from airwaytree.cli import progress
+from airwaytree.errors import InputError
+from airwaytree.morphometry import measure_bifurcations
+from airwaytree.rules import EMISSIONS, ENGINES, LIKELIHOODS, Fit, fit_rules, write_model
+from airwaytree.rules.fitting import DEFAULT_RULES
+from airwaytree.rules.model import MAX_RULES
+from airwaytree.rules.space import GrowthSpace
+from airwaytree.rules.termination import PRIORS, Terminations, fit_termination_weights, observe_terminations
+from airwaytree.study import LoadedTree, load_trees
+from airwaytree.study.spreadsheet import write_table
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("inputs", nargs="+", metavar="INPUT", help="a mask, a tree .json, a manifest, or a folder of them or results")
+    add("--out", type=Path, required=True, metavar="DIR", help="where to write model.json and its tables")
+    add("--rules", type=_rule_counts, default=DEFAULT_RULES, metavar="N|A-B", help="how many rules (default: 1-19)")
+    add("--labels", help="the airway's label values or segment name, for masks")
+    add("--lowest-ratio", type=int, metavar="N", help="fit only the N cases with the lowest airway-to-lung ratio")
+    add("--engine", choices=ENGINES, default="numpy", help="pyro is the paper's, and slower (default: numpy)")
+    add("--likelihood", choices=LIKELIHOODS, help="path is the paper's, tree is exact (default: path-once)")
+    add("--emission", choices=EMISSIONS, default="folded", help="gaussian is the paper's (default: folded)")
+    add("--starts", type=int, default=10, metavar="N", help="random starts for each number of rules (default: 10)")
+    add("--seed", type=int, default=0, metavar="N", help="for the split and the starts (default: 0)")
+    add("--lung", metavar="MASK|manifest|built-in", help="also infer the termination weights, in these lungs")
+    add("--source", metavar="TEXT", help="where the data came from, to keep in the model")
+    add("--plot", action="store_true", help="draw the rules, transitions and BIC curve in rules.png")
+    progress.add_argument(parser)
+
+
+def run(arguments: Namespace) -> None:
+    report = progress.reporter(arguments)
+    arguments.out.mkdir(parents=True, exist_ok=True)  # fail before the long part
+    cases = load_trees(arguments.inputs, arguments.labels, progress=report)
+    if arguments.lowest_ratio is not None:
+        cases = _with_lowest_ratio(cases, arguments.lowest_ratio)
+    termination = _termination(cases, arguments.lung) if arguments.lung else {}
+    fit = fit_rules(
+        [measure_bifurcations(case.stored.tree) for case in cases],
+        arguments.rules,
+        [case.subject for case in cases],
+        engine=arguments.engine,
+        likelihood=arguments.likelihood,
+        emission=arguments.emission,
+        starts=arguments.starts,
+        seed=arguments.seed,
+        progress=report,
+    )
+    extras = {"source": arguments.source, "lowest_ratio": arguments.lowest_ratio, "termination": termination}
+    provenance = fit.model.provenance | {key: value for key, value in extras.items() if value}
+    _write(arguments.out, replace(fit, model=replace(fit.model, provenance=provenance)), arguments.plot)
+    _summarise(fit, termination)
+    print(f"Wrote {arguments.out / 'model.json'}")
+
+
+def _rule_counts(text: str) -> range:
+    match = re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]) <= MAX_RULES:
+        raise ArgumentTypeError(f"{text!r} is not a number from 1 to {MAX_RULES}, or a rising range such as 2-8")
+    return range(int(match[1]), int(match[2] or match[1]) + 1)
+
+
+def _with_lowest_ratio(cases: list[LoadedTree], count: int) -> list[LoadedTree]:
+    if lacking := [case.case for case in cases if case.airway_to_lung_ratio is None]:
+        raise InputError(
+            f"--lowest-ratio needs every case's airway-to-lung ratio, and {len(lacking)} have none, such as "
+            f"{lacking[0]}. Give each a lung mask in a manifest."
+        )
+    if not 1 <= count <= len(cases):
+        raise InputError(f"--lowest-ratio must be from 1 to {len(cases)}, the number of cases.")
+    return sorted(cases, key=lambda case: case.airway_to_lung_ratio or 0)[:count]
+
+
+def _termination(cases: list[LoadedTree], lung: str) -> dict[str, dict]:
+    """The weights under each prior, and the share of these trees' own decisions that they explain."""
+    from airwaytree.centerline import read_mask
+
+    shared = None if lung == "manifest" else GrowthSpace.of(None if lung == "built-in" else read_mask(lung, "1-"))
+    observed = []
+    for case in cases:
+        if shared is None and case.lung_mask is None:
+            raise InputError(f"{case.case} has no lung mask. Give it one in the manifest, or pass --lung MASK.")
+        try:
+            observed.append(observe_terminations(case.stored.tree, shared or read_mask(str(case.lung_mask), "1-")))
+        except InputError as error:
+            raise InputError(f"{case.source.name}: {error}") from error
+    fitted = {prior: fit_termination_weights(observed, prior) for prior in PRIORS}
+    accuracy = Terminations.pooled(observed).accuracy
+    return {prior: {"weights": w.round(4).tolist(), "accuracy": round(accuracy(w), 4)} for prior, w in fitted.items()}
+
+
+def _write(folder: Path, fit: Fit, plot: bool) -> None:
+    write_model(folder / "model.json", fit.model)
+    write_table(folder / "rules.csv", fit.model.rule_table())
+    write_table(folder / "transitions.csv", fit.model.transition_table())
+    write_table(folder / "bic.csv", fit.bic_table())
+    if plot or (folder / "rules.png").exists():  # never leave an earlier model's picture beside this one
+        from airwaytree.rules.figures import write_fit_picture
+
+        write_fit_picture(folder / "rules.png", fit)
+
+
+def _summarise(fit: Fit, termination: dict[str, dict]) -> None:
+    model, about = fit.model, fit.model.provenance
+    print(f"Rules: {len(model)}. Bifurcations: {about['bifurcations']}. Subjects: {about['subjects']}.")
+    print("rule" + "".join(f"{angle:>16}" for angle in ("alpha1 (deg)", "alpha2 (deg)", "phi (deg)")))
+    for rule, (means, stds) in enumerate(zip(model.means_deg, model.stds_deg, strict=True)):
+        print(f"{rule:4}" + "".join(f"{mean:8.1f} +- {std:4.1f}" for mean, std in zip(means, stds, strict=True)))
+    for prior, found in termination.items():
+        print(f"Termination weights, prior {prior}: {found['weights']}, explaining {found['accuracy']:.1%} of tips")
+    for note in fit.notes:
+        print(f"Note: {note.message}")

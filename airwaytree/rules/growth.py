@@ -1,0 +1,144 @@
+"""Synthetic trees grown from a model inside a lung: the paper's algorithm 1."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from airwaytree.arrays import Degrees, Floats, Indices, Vectors, unit
+from airwaytree.errors import InputError
+from airwaytree.rules.contacts import clear_branches
+from airwaytree.rules.model import RuleModel
+from airwaytree.rules.space import GrowthSpace, Perception
+from airwaytree.rules.termination import Terminations
+from airwaytree.tree import Tree
+
+if TYPE_CHECKING:
+    from airwaytree.centerline import Mask
+
+PAPER_WEIGHTS = (-0.668, -0.304, 0.304, 0.607)
+MAX_BRANCHES = 50_000
+# Mean branch lengths in 77 human trees, from the lobar bronchi on. Later generations keep the last.
+LENGTHS_MM = (20.0, 13.0, 11.0, 12.0, 13.0, 13.0, 14.0, 15.0)
+TRACHEA_MM = 90.0
+RADII_MM = (7.0, 4.8, 3.0, 2.0, 1.5, 1.2, 1.0, 0.8)  # from the trachea on; slim, so that narrow forks stay open
+
+
+class DrawnForks(NamedTuple):
+    """A grown tree's bifurcations as they were drawn, in the order of `measure_bifurcations`."""
+
+    parents: Indices  # (N,) -1 at the carina
+    angles: Degrees  # (N, 3) with alpha1 <= alpha2, but neither unsigned nor folded; NaN at the carina
+    rules: Indices  # (N,) -1 at the carina
+
+
+@dataclass(frozen=True, eq=False)
+class GrownTree:
+    tree: Tree
+    forks: DrawnForks
+    terminations: Terminations
+
+    def columns(self) -> dict[str, list[int | None]]:
+        """The true rule at the end of each branch, for tree.json."""
+        rules = np.full(len(self.tree), -1)
+        rules[self.tree.child_counts > 0] = self.forks.rules
+        return {"rule": [rule if rule >= 0 else None for rule in rules.tolist()]}
+
+    def without_contacts(self) -> "GrownTree":
+        """The tree less the forks that run into other branches, as a mask needs. `terminations` stay as decided."""
+        keep = clear_branches(self.tree)
+        tree, _ = self.tree.simplified(keep)
+        kept_forks = keep[1::2]  # children are numbered in pairs, in the order of their forks
+        forks = DrawnForks(_fork_parents(tree), self.forks.angles[kept_forks], self.forks.rules[kept_forks])
+        return replace(self, tree=tree, forks=forks)
+
+
+def grow_tree(
+    model: RuleModel,
+    lung: "Mask | GrowthSpace | None" = None,
+    seed: int | Sequence[int] = 0,
+    *,
+    weights: Sequence[float] = PAPER_WEIGHTS,
+    noise: float = 0.0,
+) -> GrownTree:
+    """Grow a tree in a mask of one lung or both, or in the built-in lungs.
+
+    The trachea and main bronchi are placed to suit the lungs. From there, a tip branches for as long as `weights`
+    times its features d1 to d4 is positive. `noise` is the paper's drift of the angles, in degrees a generation.
+    """
+    if len(weights) != 4 or not np.isfinite([*weights, noise]).all():
+        raise InputError("Growing needs four finite termination weights and a finite noise.")
+    rng = np.random.default_rng(seed)
+    space = GrowthSpace.of(lung)
+    perception = Perception(space)
+    carina, hila = space.trunk[0], space.trunk[1:]
+    ends, parents = [space.trunk], [np.array([-1, 0, 0])]
+    angles, rules = [np.full((1, 3), np.nan)], [np.array([-1])]
+    features, continued = [], []
+
+    # The state of the newest generation's branches.
+    branches, tips, chords = np.array([1, 2]), hila, hila - carina
+    normals = np.tile(unit(np.cross(*chords)), (2, 1))
+    odds = np.tile(model.start, (2, 1))
+    while len(branches):
+        generation = len(features)
+        if branches[-1] > MAX_BRANCHES:
+            raise InputError(
+                f"The tree passed the limit of {MAX_BRANCHES} branches. Make the first two weights more negative."
+            )
+        features.append(perception.advance(tips, chords, generation))
+        continued.append(forking := features[-1] @ weights > 0)
+        drawn_rules = _draw(odds[forking], rng)
+        turns = _draw_angles(model, drawn_rules, noise, generation + 1, rng)
+        headings, normals = _turn(unit(chords[forking]), normals[forking], turns)
+
+        rules.append(drawn_rules)
+        angles.append(np.column_stack([np.sort(turns[:, :2], axis=1), turns[:, 2]]))
+        parents.append(branches[forking].repeat(2))
+        branches = branches[-1] + 1 + np.arange(len(headings))
+        chords = headings * LENGTHS_MM[min(generation, len(LENGTHS_MM) - 1)]
+        ends.append(tips := tips[forking].repeat(2, axis=0) + chords)
+        odds = model.transition[drawn_rules.repeat(2)]
+
+    tree = _as_tree(np.concatenate(parents), np.concatenate(ends))
+    return GrownTree(
+        tree,
+        DrawnForks(_fork_parents(tree), np.concatenate(angles), np.concatenate(rules)),
+        Terminations(np.concatenate(features), np.concatenate(continued)),
+    )
+
+
+def _draw(odds: Floats, rng: np.random.Generator) -> Indices:
+    """One rule from each row of probabilities."""
+    return (odds.cumsum(axis=1)[:, :-1] <= rng.random((len(odds), 1))).sum(axis=1)
+
+
+def _draw_angles(model: RuleModel, rules: Indices, noise: float, depth: int, rng: np.random.Generator) -> Degrees:
+    """(N, 3) how far the first child turns to one side and the second to the other, and the roll."""
+    angles = rng.normal(model.means_deg[rules], model.stds_deg[rules])
+    mirrored = rng.random(len(rules)) < 0.5  # either child may take the smaller angle
+    angles[mirrored, :2] = angles[mirrored, 1::-1]
+    if noise:  # the paper adds it to signed angles, the first of which is negative
+        angles += rng.normal(noise * depth, 1, angles.shape) * [-1, 1, 1]
+    return angles
+
+
+def _turn(headings: Vectors, normals: Vectors, angles: Degrees) -> tuple[Vectors, Vectors]:
+    """(2 N, 3) each, the children's headings and the normal of the plane that they share."""
+    first, second, roll = np.radians(angles).T[:, :, None]
+    rolled = np.cos(roll) * normals + np.sin(roll) * np.cross(headings, normals)
+    sideways = np.cross(rolled, headings)
+    children = [np.cos(turn) * headings + np.sin(turn) * sideways for turn in (-first, second)]
+    return np.stack(children, axis=1).reshape(-1, 3), rolled.repeat(2, axis=0)
+
+
+def _as_tree(parents: Indices, ends: Vectors) -> Tree:
+    starts = np.vstack([ends[0] + [0, 0, TRACHEA_MM], ends[parents[1:]]])
+    tree = Tree.from_branches(parents, list(np.stack([starts, ends], axis=1)))
+    return replace(tree, radii=np.take(RADII_MM, tree.generations, mode="clip").repeat(2))
+
+
+def _fork_parents(tree: Tree) -> Indices:
+    forks = np.flatnonzero(tree.child_counts)
+    return np.append(-1, np.searchsorted(forks, tree.parents[forks[1:]]))
