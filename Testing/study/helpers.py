@@ -1,0 +1,46 @@
+import csv
+import json
+
+import SimpleITK as sitk
+
+from airwaytree.centerline import rasterise
+from airwaytree.synthetic import synthetic_airways
+from airwaytree.tree import write_tree
+
+
+def shallow_tree(seed):
+    """A synthetic tree down to about the subsegments, which is quick to analyze."""
+    tree = synthetic_airways(seed).tree
+    return tree.simplified(tree.generations <= 6)[0]
+
+
+def save_tree(path, tree):
+    write_tree(path, tree)
+    return path
+
+
+def save_mask(path, tree, spacing=1.0):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sitk.WriteImage(rasterise(tree, spacing), str(path))
+    return path
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def statuses(study):
+    return [result.outcome.status for result in study.cases]
+
+
+def pin_by_hand(path, old, new):
+    """Rename a bronchus as a user would in a text editor. Returns the file's new content."""
+    document = json.loads(path.read_text())
+    next(branch for branch in document["branches"] if branch["name"] == old).update(name=new, pinned=True)
+    path.write_text(json.dumps(document, indent=1))
+    return path.read_bytes()

@@ -1,0 +1,81 @@
+from html.parser import HTMLParser
+from urllib.parse import unquote
+
+import numpy as np
+import pytest
+
+from airwaytree import Tree
+from airwaytree.study import analyze_tree, run_study, write_report
+from airwaytree.study.report.cohort_page import outlier_scores, write_cohort_page
+from airwaytree.study.report.picture import FRONT, LEFT, RIGHT
+from airwaytree.study.report.shading import shade
+from Testing.study.helpers import rows_of, save_tree
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for key, value in attributes if key in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_names_stay_text_in_tables_and_pages(inputs, out):
+    rows = ["=1+1,a.json,$\\frac$", "<script>alert(1)</script>,b.json,@SUM(A1)", "<b>,<i>lost.nii,"]
+    (inputs / "m.csv").write_text("\n".join(["case,mask,group", *rows]))
+    study = run_study([inputs / "m.csv"], out, report=True)
+    table = rows_of(out / "cohort.csv")
+    assert [row["case"] for row in table] == ["'=1+1", "<script>alert(1)</script>", "<b>"]
+    for row in table + rows_of(out / "bronchi.csv"):
+        assert not any(cell.startswith(("=", "@", "+")) for cell in row.values())
+
+    cohort, case = Page(out / "cohort.html"), Page(study.cases[1].folder / "report.html")
+    for page in (cohort, case):
+        assert "<script>alert(1)</script>" in page.text
+        assert not page.tags & {"script", "i", "link"}
+    assert all(link.startswith("data:image/png") for link in case.links) and len(case.links) == 2
+    reports = [out / unquote(link) for link in cohort.links if not link.startswith("data:")]
+    assert len(reports) == 2 and all(report.is_file() for report in reports)
+    assert "right lower lobe superior segment" in case.text
+    assert cohort.text.index("lost.nii") < cohort.text.index("=1+1")
+
+
+def test_the_cohort_page_puts_an_outlier_first(tmp_path, out, trees, airways):
+    paths = [save_tree(tmp_path / f"usual{n}.json", trees[n % 3]) for n in range(5)]
+    study = run_study([*paths, save_tree(tmp_path / "deep.json", airways.tree)], out)
+    write_cohort_page(tmp_path / "page.html", study.cases, [])
+    page = Page(tmp_path / "page.html")
+    assert [link for link in page.links if link.endswith(".html")][:2] == ["./deep/report.html"] * 2
+    assert "Airway count is high" in page.text
+
+
+def test_outlier_scores_worked_by_hand():
+    values = np.array([[1, 7], [2, 7], [3, 7], [4, 7], [13, 8], [np.nan, np.nan]])
+    assert outlier_scores(values, [0.1, 2])[4:] == pytest.approx(np.array([[10 / 1.4826, 0.5], [0, 0]]))
+    assert not outlier_scores(values[2:], [0.1, 2]).any()
+
+
+def test_a_lone_tube_without_radii_gets_a_report_that_says_why_it_has_no_names(tmp_path):
+    analysis = analyze_tree(Tree.from_branches([-1], [[[0, 0, 0], [0, 0, -50]]]))
+    write_report(tmp_path / "report.html", analysis)
+    assert analysis.naming.withheld in Page(tmp_path / "report.html").text
+
+
+@pytest.mark.parametrize(("view", "on_the_left", "in_front"), [(FRONT, "R", "A"), (RIGHT, "P", "R"), (LEFT, "A", "L")])
+def test_views_are_never_mirrored_and_near_tubes_hide_far_ones(view, on_the_left, in_front):
+    arms = {"R": (30, 0, 0), "L": (-30, 0, 0), "A": (0, 30, 0), "P": (0, -30, 0)}
+    points = [[(0, 0, 1), (0, 0, 0)], *([(0, 0, 0), end] for end in arms.values())]
+    tree = Tree.from_branches([-1, 0, 0, 0, 0], points, [[3, 3]] * 5)
+    colours = np.array([(0, 0, 0), *((arm == on_the_left, arm == in_front, 0) for arm in arms)], dtype=float)
+    image, (left, _, bottom, _) = shade(tree, np.ones(5, dtype=bool), colours, view.axes, 0.25)
+    row = image[int(-bottom / 0.25)].astype(int)
+    red, green = row[int((-20 - left) / 0.25)], row[int(-left / 0.25)]
+    assert view.sides[0] == on_the_left
+    assert red[0] > red[1] + 100 and green[1] > green[0] + 100
+    assert (image[:, int((-20 - left) / 0.25), 3] > 0).sum() == pytest.approx(6 / 0.25, abs=1)

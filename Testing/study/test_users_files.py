@@ -1,0 +1,170 @@
+"""Whatever a user has put into the output folder survives every run."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from airwaytree import InputError
+from airwaytree.study import Settings, analyze, load_trees, run_study, write_case
+from airwaytree.tree import Correction
+from Testing.study.helpers import contents, pin_by_hand, rows_of, save_mask, save_tree, statuses
+
+
+def branch_named(folder, name):
+    return [row["branch"] for row in rows_of(folder / "branches.csv") if row["name"] == name]
+
+
+def test_a_corrected_tree_stays_as_it_is_and_its_pins_follow_a_new_segmentation(tmp_path, out, mask, trees):
+    source = Path(shutil.copy(mask, tmp_path))
+    run_study([source], out)
+    was_rb4 = branch_named(out / "scan", "RB4")
+    edited = pin_by_hand(out / "scan" / "tree.json", "RB4", "RB5")
+    assert any(load_trees([out])[0].stored.corrections)
+
+    study = run_study([source], out)
+    assert "tree-2.json" in study.remarks[0]
+    assert was_rb4[0] in branch_named(out / "scan", "RB5")
+    assert statuses(run_study([source], out)) == ["current"]
+
+    save_mask(source, trees[0], spacing=0.9)
+    assert statuses(run_study([source], out)) == ["done"]
+    assert [row["name"] for row in rows_of(out / "scan" / "branches.csv") if row["pinned"] == "True"] == ["RB5"]
+    assert (out / "scan" / "tree.json").read_bytes() == edited
+    assert load_trees([out])[0].source.name == "tree-2.json"
+
+    edited_again = pin_by_hand(out / "scan" / "tree-2.json", "LB4", "LB5")
+    run_study([source], out)
+    pinned = {row["name"] for row in rows_of(out / "scan" / "branches.csv") if row["pinned"] == "True"}
+    assert pinned == {"RB5", "LB5"}
+    assert (out / "scan" / "tree-2.json").read_bytes() == edited_again
+
+
+def test_a_deletion_saved_from_a_script_is_applied_once_to_each_extraction(out, mask):
+    run_study([mask], out)
+    first = analyze(mask)
+    tip = int(first.tree.lengths[first.tree.child_counts == 0].argmin())
+    tip = int((first.tree.child_counts == 0).nonzero()[0][tip])
+    corrected = analyze(mask, corrections=[Correction.at(first.tree, tip, "delete")])
+    assert len(corrected.tree) < len(first.tree)
+    assert write_case(out / "scan", corrected) == []
+    saved = (out / "scan" / "tree.json").read_bytes()
+
+    reopened = analyze(out / "scan" / "tree.json")
+    assert len(reopened.tree) == len(corrected.tree)
+    assert "correction-unmatched" not in dict(reopened.notes)
+    run_study([mask], out)
+    assert len(rows_of(out / "scan" / "branches.csv")) == len(corrected.tree)
+    assert (out / "scan" / "tree.json").read_bytes() == saved
+
+    (kept,) = write_case(out / "scan", first)
+    assert kept.read_bytes() == saved
+
+
+def test_an_edit_that_broke_the_tree_fails_the_case_and_is_left_alone(inputs, out):
+    run_study([inputs], out)
+    (out / "a" / "tree.json").write_text('{"space": "RAS", "branches": [oops')
+    study = run_study([inputs], out)
+    assert statuses(study) == ["failed", "current"]
+    assert "tree.json" in study.failed[0].outcome.message
+    assert (out / "a" / "tree.json").read_text().endswith("oops")
+
+
+def test_changed_and_foreign_files_are_kept_when_results_need_their_names(inputs, out):
+    out.mkdir()
+    (out / "cohort.csv").write_text("my own list")
+    run_study([inputs], out)
+    (out / "a" / "branches.csv").write_text("my comments")
+    (out / "a" / "scene.mrb").write_text("my scene")
+    assert statuses(run_study([inputs], out)) == ["current", "current"]
+    study = run_study([inputs], out, Settings(height_cm=170))
+    assert "branches.csv" in study.remarks[0]
+    assert [path.read_text() for path in (out / "kept").iterdir()] == ["my own list"]
+    assert [path.read_text() for path in (out / "a" / "kept").iterdir()] == ["my comments"]
+    assert (out / "a" / "scene.mrb").read_text() == "my scene"
+
+
+def test_results_of_a_case_that_now_fails_cannot_pass_for_current_ones(inputs, out, trees):
+    run_study([inputs], out)
+    before = (out / "a" / "tree.json").read_bytes()
+    (inputs / "a.json").write_text("")
+    assert statuses(run_study([inputs], out)) == ["failed", "current"]
+    assert {path.name for path in (out / "a").iterdir()} == {"kept", "airwaytree-record.json"}
+    assert before in contents(out / "a" / "kept").values()
+    assert {row["case"] for row in rows_of(out / "bronchi.csv")} == {"b"}
+    assert [tree.case for tree in load_trees([out])] == ["b"]
+    save_tree(inputs / "a.json", trees[0])
+    assert statuses(run_study([inputs], out)) == ["done", "current"]
+    assert (out / "a" / "tree.json").read_bytes() == before
+
+
+def write_stand_in_scene(path, analysis):
+    path.write_text(str(len(analysis.tree)))
+
+
+def refuse_scene(path, analysis):
+    raise OSError(28, "No space left on device")
+
+
+def test_an_optional_output_stays_while_it_is_true_and_goes_once_it_is_not(inputs, out, trees):
+    run_study([inputs], out)
+    before = contents(out / "a")
+    assert statuses(run_study([inputs], out, write_scene=refuse_scene)) == ["failed", "failed"]
+    assert contents(out / "a") == before
+    assert statuses(run_study([inputs], out, write_scene=write_stand_in_scene)) == ["done", "done"]
+    save_tree(inputs / "a.json", trees[2])
+    run_study([inputs], out)
+    assert not (out / "a" / "scene.mrb").exists() and (out / "b" / "scene.mrb").exists()
+
+
+def test_an_input_is_never_replaced_by_results(inputs, out, mask):
+    (inputs / "cohort.csv").write_text("mask\na.json\n")
+    with pytest.raises(InputError, match="would be replaced"):
+        run_study([inputs / "cohort.csv"], inputs)
+    run_study([mask], out)
+    labels = (out / "scan" / "labels.seg.nrrd").read_bytes()
+    (inputs / "again.csv").write_text(f"case,mask\nagain,{out}/again/labels.seg.nrrd\n")
+    shutil.copytree(out / "scan", out / "again", ignore=shutil.ignore_patterns("*.json"))
+    assert statuses(run_study([inputs / "again.csv"], out)) == ["failed"]
+    assert (out / "again" / "labels.seg.nrrd").read_bytes() == labels
+
+
+def test_a_kill_between_any_two_file_operations_loses_nothing(inputs, tmp_path, trees, monkeypatch):
+    class Killed(BaseException):
+        pass
+
+    source, start = inputs / "a.json", tmp_path / "start"
+    run_study([source], start)
+    save_tree(source, trees[2])
+    run_study([source], tmp_path / "clean")
+    real_replace = Path.replace
+    for survived in range(100):
+        out, calls = shutil.copytree(start, tmp_path / f"killed-{survived}"), iter(range(survived))
+
+        def replace_until_killed(self, target, calls=calls):
+            if next(calls, None) is None:
+                raise Killed
+            return real_replace(self, target)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "replace", replace_until_killed)
+            try:
+                run_study([source], out)
+                break
+            except Killed:
+                pass
+        run_study([source], out)
+        assert contents(out) == contents(tmp_path / "clean")
+    assert 8 < survived < 99
+
+
+def test_a_damaged_record_makes_every_file_the_users(inputs, out):
+    run_study([inputs / "a.json"], out)
+    record = json.loads((out / "a" / "airwaytree-record.json").read_text())
+    edited = pin_by_hand(out / "a" / "tree.json", "RB4", "RB5")
+    for key in record:
+        for junk in ([], {"../../in/a.json": 3}) if key in ("files", "case") else (None,):
+            (out / "a" / "airwaytree-record.json").write_text(json.dumps(record | {key: junk}))
+            assert not run_study([inputs / "a.json"], out).failed
+            assert (out / "a" / "tree.json").read_bytes() == edited

@@ -1,0 +1,63 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from airwaytree.study import run_study
+from Testing.study.helpers import contents, rows_of, save_tree, statuses
+
+
+def die_on_case_a(path, analysis):
+    if path.parent.parent.name == "a":
+        os._exit(9)
+    path.write_text("scene")
+
+
+def test_a_worker_that_dies_fails_only_its_own_case(inputs, out):
+    study = run_study([inputs], out, workers=1, write_scene=die_on_case_a)
+    assert statuses(study) == ["failed", "done"]
+    assert "died" in rows_of(out / "cohort.csv")[0]["reason"]
+    assert not (out / "a" / "tree.json").exists()
+
+
+def test_killed_halfway_and_run_again_equals_a_clean_run(inputs, out, tmp_path, trees):
+    for number in range(6):
+        save_tree(inputs / f"c{number}.json", trees[number % 3])
+    command = [
+        sys.executable,
+        "-m",
+        "airwaytree",
+        "analyze",
+        inputs,
+        "--out",
+        out,
+        "--workers",
+        "2",
+        "--progress-lines",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        next(line for line in process.stdout if line.startswith("progress 2 "))
+        process.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
+        process.stdout.read()  # ends only when the workers, which share the pipe, have gone too
+    assert "current" in statuses(run_study([inputs], out))
+    run_study([inputs], tmp_path / "clean")
+    assert contents(out) == contents(tmp_path / "clean")
+
+
+def test_a_dask_cluster_gives_the_same_files(inputs, out, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    (inputs / "broken.json").write_text("{")
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=2,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        local_directory=tmp_path / "dask",
+    ) as cluster:
+        assert statuses(run_study([inputs], out, scheduler=cluster.scheduler_address)) == ["done", "done", "failed"]
+        assert any(key.startswith("run_task") for key in cluster.scheduler.task_prefixes)
+    run_study([inputs], tmp_path / "local")
+    assert contents(out) == contents(tmp_path / "local")

@@ -1,0 +1,77 @@
+"""airwaytree analyze"""
+
+import argparse
+import sys
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from airwaytree.cli import options, progress
+from airwaytree.errors import InputError
+from airwaytree.study.batch import run_study
+from airwaytree.study.case import Case
+from airwaytree.study.inputs import find_cases
+from airwaytree.study.layout import COHORT
+from airwaytree.study.workers import available_cores
+
+if TYPE_CHECKING:
+    from airwaytree.study import Analysis
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "inputs",
+        nargs="+",
+        type=Path,
+        metavar="INPUT",
+        help="a mask, a tree .json, a folder of them or a manifest .csv",
+    )
+    add("--out", required=True, type=Path, metavar="DIR", help="the folder for the results")
+    add("--report", action="store_true", help="also write an HTML page for each case and for the cohort")
+    add("--scene", action="store_true", help="also write a Slicer scene for each case")
+    add("--lung-mask", type=Path, metavar="FILE", help="a single input's lungs, for the airway-to-lung ratio")
+    options.add_settings(parser)
+    add("--workers", type=options.count, metavar="N", help="cases to analyze at once (default: one a core)")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, which must see the same files")
+    progress.add_argument(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.scene and not find_spec("slicer"):
+        raise InputError("--scene needs Slicer's libraries. Install them with: pip install slicer-core")
+    study = run_study(
+        [_with_lungs(arguments)] if arguments.lung_mask else arguments.inputs,
+        arguments.out,
+        options.settings(arguments),
+        report=arguments.report,
+        write_scene=_write_scene if arguments.scene else None,
+        workers=arguments.workers or available_cores(),
+        scheduler=arguments.scheduler,
+        progress=progress.reporter(arguments),
+    )
+    for remark in study.remarks:
+        print(remark, file=sys.stderr)
+    for result in study.failed:
+        print(f"airwaytree: {result.folder.name} failed: {result.outcome.message}", file=sys.stderr)
+    statuses = [result.outcome.status for result in study.cases]
+    if len(study.failed) < len(statuses):
+        counts = (
+            f"{statuses.count('done')} analyzed, {statuses.count('current')} up to date, {len(study.failed)} failed"
+        )
+        print(f"{counts}. See {arguments.out / COHORT}")
+    return 1 if study.failed else 0
+
+
+def _with_lungs(arguments: argparse.Namespace) -> Case:
+    cases = find_cases(arguments.inputs, arguments.out)
+    if len(cases) > 1 or cases[0].source != arguments.inputs[0]:
+        raise InputError("--lung-mask goes with one mask or tree. For more, give a manifest with a lung_mask column.")
+    return replace(cases[0], lung_mask=arguments.lung_mask)
+
+
+def _write_scene(path: Path, analysis: "Analysis") -> None:
+    from airwaytree.scene import write_scene_file
+
+    write_scene_file(path, analysis)

@@ -1,0 +1,42 @@
+"""airwaytree demo"""
+
+import argparse
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from airwaytree.errors import InputError
+from airwaytree.storage import replacing
+from airwaytree.study import analyze, run_study
+from airwaytree.study.folder import ResultFolder
+from airwaytree.study.layout import REPORT, newest_tree
+from airwaytree.study.report.picture import tree_figure
+from airwaytree.synthetic import synthetic_mask
+
+MASK = "synthetic-airway.nii.gz"
+PICTURE = "demo.png"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=Path, default=Path("demo"), metavar="DIR", help="the folder to fill (default: demo)"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    out: Path = arguments.out
+    if ResultFolder(out).record and not (out / MASK).exists():
+        raise InputError(f"{out} holds the results of a study. Give the demo a folder of its own.")
+    out.mkdir(parents=True, exist_ok=True)
+    if not (out / MASK).exists():  # one that is there may have been edited, to see what happens
+        with replacing(out / MASK) as scratch:
+            sitk.WriteImage(synthetic_mask(), str(scratch))
+    (result,) = run_study([out / MASK], out, report=True).cases
+    if not result.succeeded:
+        raise InputError(result.outcome.message)
+    with replacing(out / PICTURE) as scratch:
+        tree_figure(analyze(newest_tree(ResultFolder(result.folder)) or out / MASK)).savefig(scratch, dpi=150)
+    row = result.row()
+    print(f"Analyzed a synthetic mask: {row['total_airway_count']} airways, {row['segments_named']} segments named.")
+    print(f"Picture: {out / PICTURE}")
+    print(f"Report:  {out / result.folder.name / REPORT}")

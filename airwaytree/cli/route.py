@@ -1,0 +1,62 @@
+"""airwaytree route"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from airwaytree.cli import options
+from airwaytree.errors import InputError
+from airwaytree.storage import read_json, write_json
+from airwaytree.study import Route, analyze, find_route
+from airwaytree.study.provenance import provenance
+
+FORMAT_VERSION = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("input", type=Path, metavar="INPUT", help="a mask or a tree .json")
+    add(
+        "--target",
+        required=True,
+        nargs=3,
+        type=options.finite,
+        metavar=("R", "A", "S"),
+        help="in mm, as Slicer shows it",
+    )
+    add("--out", type=Path, metavar="FILE", help="also write the route, with its points, as JSON")
+    options.add_settings(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.out and arguments.out.exists() and not _is_route_file(arguments.out):
+        raise InputError(f"{arguments.out} exists and is not a route file. Choose another name.")
+    analysis = analyze(arguments.input, options.settings(arguments))
+    route = find_route(analysis, arguments.target)
+    print(*route.summary(), sep="\n")
+    if arguments.out:
+        ids = analysis.tree.ids[route.branches].tolist()
+        write_json(arguments.out, _document(route) | {"branch_ids": ids, "made_by": provenance(analysis)})
+
+
+def _document(route: Route) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "kind": "route",
+        "space": "RAS",
+        "target": route.target.tolist(),
+        "names": route.names,
+        "length_mm": route.length_mm,
+        "narrowest_mm": route.narrowest_mm,
+        "sharpest_turn_deg": route.sharpest_turn_deg,
+        "gap_mm": route.gap_mm,
+        "notes": [note._asdict() for note in route.notes],
+        "points": route.points.round(4).tolist(),
+    }
+
+
+def _is_route_file(path: Path) -> bool:
+    try:
+        return read_json(path, "route", FORMAT_VERSION).get("kind") == "route"
+    except InputError:
+        return False

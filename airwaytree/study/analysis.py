@@ -1,0 +1,108 @@
+"""One case through every stage: tree, measurements, rules, names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airwaytree.arrays import Indices, listed
+from airwaytree.centerline import Extraction, extract, read_mask
+from airwaytree.labeling import Naming, name_bronchi
+from airwaytree.labeling.nomenclature import BRONCHI
+from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches
+from airwaytree.rules import RuleAssignment, RuleModel, assign_rules, bundled_model
+from airwaytree.study.settings import DEFAULTS, Settings
+from airwaytree.study.spreadsheet import Table
+from airwaytree.tree import Correction, Note, Tree, apply_corrections, read_stored_tree
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    settings: Settings
+    extracted: Tree  # before the user's deletions
+    corrections: tuple[Correction, ...]
+    tree: Tree  # after them; every result below is indexed like this one
+    index: Indices  # each extracted branch's index in `tree`, or -1
+    branches: BranchMeasures
+    bifurcations: Bifurcations
+    model: RuleModel
+    rules: RuleAssignment
+    naming: Naming
+    notes: tuple[Note, ...]  # from every stage
+    extraction: Extraction | None = None  # only where the input was a mask
+
+    def branch_rules(self) -> list[int | None]:
+        """Per branch, the rule of the bifurcation at its distal end."""
+        rules: list[int | None] = [None] * len(self.tree)
+        pairs = zip(self.bifurcations.branches.tolist(), self.rules.rules.tolist(), strict=True)
+        for branch, rule in reversed(list(pairs)):  # of a split trifurcation's rows, the first counts
+            rules[branch] = rule if rule >= 0 else None
+        return rules
+
+    def branch_table(self) -> Table:
+        naming = self.naming
+        return self.branches.table(self.tree) | {
+            "name": list(naming.names),
+            "full_name": [BRONCHI[name].full_name if name else None for name in naming.names],
+            "lobe": list(naming.lobes),
+            "segment": list(naming.segments),
+            "subsegment": list(naming.subsegments),
+            "confidence": listed(naming.confidence),
+            "runner_up": list(naming.runners_up),
+            "pinned": [bool(pinned) for pinned in naming.pinned],
+            "rule": list(self.branch_rules()),
+        }
+
+    def bifurcation_table(self) -> Table:
+        branches = self.bifurcations.branches.tolist()
+        rules: list[Any] = [rule if rule >= 0 else None for rule in self.rules.rules.tolist()]
+        posteriors = zip(rules, self.rules.posteriors, strict=True)
+        return self.bifurcations.table(self.tree) | {
+            "name": [self.naming.names[branch] for branch in branches],
+            "lobe": [self.naming.lobes[branch] for branch in branches],
+            "segment": [self.naming.segments[branch] for branch in branches],
+            "rule": rules,
+            "rule_probability": [None if rule is None else round(float(p[rule]), 4) for rule, p in posteriors],
+        }
+
+
+def analyze_tree(tree: Tree, settings: Settings = DEFAULTS, corrections: Sequence[Correction] = ()) -> Analysis:
+    """Measure and name a tree, after a user's corrections to it."""
+    corrected = apply_corrections(tree, corrections)
+    bifurcations = measure_bifurcations(corrected.tree)
+    model = settings.model or bundled_model()
+    naming = name_bronchi(
+        corrected.tree,
+        settings.atlas,
+        method=settings.method,
+        pins=corrected.pins,
+        orientation=settings.orientation,
+        height_cm=settings.height_cm,
+    )
+    return Analysis(
+        settings=settings,
+        extracted=tree,
+        corrections=tuple(corrections),
+        tree=corrected.tree,
+        index=corrected.index,
+        branches=measure_branches(corrected.tree),
+        bifurcations=bifurcations,
+        model=model,
+        rules=assign_rules(bifurcations, model),
+        naming=naming,
+        notes=tuple(dict.fromkeys([*tree.notes, *corrected.notes, *naming.notes])),
+    )
+
+
+def analyze(
+    source: "str | Path | sitk.Image", settings: Settings = DEFAULTS, corrections: Sequence[Correction] = ()
+) -> Analysis:
+    """Analyze a mask, given as a file or an image, or a tree .json together with the corrections stored in it."""
+    if isinstance(source, str | Path) and str(source).lower().endswith(".json"):
+        stored = read_stored_tree(source)
+        return analyze_tree(stored.tree, settings, list(dict.fromkeys([*stored.corrections, *corrections])))
+    extraction = extract(read_mask(source, settings.labels), settings.root)
+    return replace(analyze_tree(extraction.tree, settings, corrections), extraction=extraction)

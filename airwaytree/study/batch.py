@@ -1,0 +1,119 @@
+"""A whole study: every case that needs doing, and then the tables over all of them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from airwaytree import __version__
+from airwaytree.errors import InputError
+from airwaytree.study import layout
+from airwaytree.study.case import Case
+from airwaytree.study.cohort import CaseResult, write_cohort
+from airwaytree.study.digests import digest, file_digest
+from airwaytree.study.folder import RECORD, ResultFolder
+from airwaytree.study.inputs import find_cases
+from airwaytree.study.places import choose_folders, identities
+from airwaytree.study.settings import DEFAULTS, Settings
+from airwaytree.study.task import Outcome, SceneWriter, Task, run_task
+from airwaytree.study.workers import run_tasks
+
+_BUNDLED_DATA = Path(__file__).parents[1] / "data"
+
+
+@dataclass(frozen=True)
+class Study:
+    cases: list[CaseResult]  # in the order of the inputs, without files that turned out to be no masks
+    remarks: list[str]  # what the user should hear, apart from failures
+
+    @property
+    def failed(self) -> list[CaseResult]:
+        return [result for result in self.cases if result.outcome.status == "failed"]
+
+
+def run_study(
+    inputs: Sequence[str | Path | Case],
+    out: str | Path,
+    settings: Settings = DEFAULTS,
+    *,
+    report: bool = False,
+    write_scene: SceneWriter | None = None,
+    workers: int = 0,
+    scheduler: str | None = None,
+    progress: Callable[[int, int, str], None] | None = None,
+) -> Study:
+    """Analyze masks, trees, folders and manifests into `out`, skipping what is up to date.
+
+    With `workers`, or the address of a Dask `scheduler`, other processes do the work.
+    """
+    out = Path(out)
+    _check_output(inputs, out)
+    cases = find_cases(inputs, out)
+    bundled = [file_digest(path) for path in sorted(_BUNDLED_DATA.glob("*")) if path.is_file()]
+    maker = digest([__version__, settings, bundled])
+    keys = identities(cases)
+    tasks = [
+        Task(case.absolute(), key, (out / name).absolute(), settings, maker, report, write_scene)
+        for case, key, name in zip(cases, keys, choose_folders(cases, keys, out), strict=True)
+    ]
+    study = ResultFolder(out)
+    stamps = {task.key: task.stamp() for task in tasks}
+    outcomes = {task.key: known for task in tasks if (known := _known_outcome(task, stamps[task.key], study))}
+    waiting = [task for task in tasks if task.key not in outcomes]
+
+    tell = progress or (lambda done, total, message: None)
+    tell(len(outcomes), len(tasks), "Starting")
+    for task, result in run_tasks(run_task, waiting, workers if len(tasks) > 1 else 0, scheduler):
+        outcomes[task.key] = _settle(task, result, stamps[task.key])
+        tell(len(outcomes), len(tasks), task.case.name)
+
+    results = [
+        CaseResult(case, task.folder, outcomes[task.key], stamps[task.key])
+        for case, task in zip(cases, tasks, strict=True)
+    ]
+    analyzed = [result for result in results if result.outcome.status != "skipped"]
+    if not analyzed:
+        raise InputError(f"There are no masks or trees among the inputs. {results[0].outcome.message}")
+    moved = write_cohort(study, results, report)
+    return Study(analyzed, _remarks(results, out) + [f"Your changed file is now {path}." for path in moved])
+
+
+def _check_output(inputs: Sequence[str | Path | Case], out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give a folder to write the results into.")
+    if "case" in ResultFolder(out).record:
+        raise InputError(f"{out} holds the results of one case. Give the study's folder, or a new one.")
+    tables = {(out / name).resolve() for name in layout.STUDY_FILES}
+    for path in inputs:
+        if not isinstance(path, Case) and Path(path).resolve() in tables:
+            raise InputError(f"{path} would be replaced by the results. Rename it, or choose another output folder.")
+
+
+def _known_outcome(task: Task, stamp: str | None, study: ResultFolder) -> Outcome | None:
+    if task.is_current(stamp):
+        return Outcome("current")
+    reason = study.record.get("skipped", {}).get(stamp)
+    return Outcome("skipped", str(reason)) if reason and task.case.scanned else None
+
+
+def _settle(task: Task, result: Outcome | BaseException, stamp: str | None) -> Outcome:
+    if not isinstance(result, Outcome):
+        result = Outcome(
+            "failed",
+            f"The worker analyzing {task.case.source.name} died ({type(result).__name__}). "
+            "If memory ran out, run again with fewer workers.",
+        )
+    results = ResultFolder(task.folder)
+    if result.status == "failed" and not (stamp and results.record.get("stamp") == stamp):
+        with suppress(OSError):  # such as the full disk that failed the case
+            results.withdraw()
+    return result._replace(message=" ".join(result.message.split()))
+
+
+def _remarks(results: list[CaseResult], out: Path) -> list[str]:
+    remarks = [f"{r.case.name}: {r.outcome.message}" for r in results if r.outcome.status == "done" and r.outcome[1]]
+    remarks += [f"Skipped: {r.outcome.message}" for r in results if r.outcome.status == "skipped"]
+    others = {record.parent.name for record in out.glob(f"*/{RECORD}")} - {result.folder.name for result in results}
+    if others:
+        remarks.append(f"{layout.COHORT} leaves out {len(others)} earlier case(s) in {out} that are not in this run.")
+    return remarks

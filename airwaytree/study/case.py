@@ -1,0 +1,40 @@
+"""One input of a study, and what is known about it."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from airwaytree.centerline import IMAGE_SUFFIXES
+from airwaytree.study.settings import Settings
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    source: Path  # a mask or a tree .json
+    named: bool = False  # the name was given, rather than taken from the file's
+    scanned: bool = False  # found in a folder, so it is skipped if it turns out to be no mask
+    subject: str = ""
+    visit: str = ""
+    group: str = ""
+    labels: str | None = None
+    lung_mask: Path | None = None
+    height_cm: float | None = None
+    problem: str | None = None  # why it cannot be analyzed, where that is clear without opening it
+
+    @property
+    def is_tree(self) -> bool:
+        return self.source.suffix.lower() == ".json"
+
+    def absolute(self) -> "Case":
+        return replace(self, source=self.source.absolute(), lung_mask=self.lung_mask and self.lung_mask.absolute())
+
+    def settings(self, of_study: Settings) -> Settings:
+        """The study's settings, with this case's own labels and height where it has them."""
+        return replace(of_study, labels=self.labels or of_study.labels, height_cm=self.height_cm or of_study.height_cm)
+
+
+def name_of(path: Path) -> str:
+    """A file's name without its image or .json suffix."""
+    endings = "|".join(re.escape(ending) for ending in (".seg.nrrd", ".json", *IMAGE_SUFFIXES))
+    return re.sub(f"(?<=.)({endings})$", "", path.name, flags=re.IGNORECASE)

@@ -1,0 +1,117 @@
+"""A folder of results. It knows which files are ours, and never destroys any other.
+
+Its record lists the digest of each file that we wrote. A file that differs from the record has been changed or put
+there by a user: it stays where it is or, if a new result needs its name, moves to `kept/`.
+"""
+
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from airwaytree.errors import InputError
+from airwaytree.storage import read_json, write_json
+from airwaytree.study.digests import file_digest
+
+RECORD = "airwaytree-record.json"
+KEPT = "kept"
+FORMAT_VERSION = 1
+_STAGING = ".partial-airwaytree-"
+_SHAPES = {"files": dict, "replacing": dict, "case": dict, "row": dict, "bronchi": list, "notes": list, "skipped": dict}
+
+
+class ResultFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record = _read_record(path / RECORD)
+
+    def is_ours(self, name: str) -> bool:
+        """Whether the file is there, just as we wrote it."""
+        known = {self.record.get(key, {}).get(name) for key in ("files", "replacing")} - {None}
+        return bool(known) and (self.path / name).is_file() and file_digest(self.path / name) in known
+
+    def is_users(self, name: str) -> bool:
+        return (self.path / name).exists() and not self.is_ours(name)
+
+    def is_current(self, fingerprint: str | None, names: Collection[str]) -> bool:
+        """Whether these files were made from this fingerprint, to the end, and are still there."""
+        return (
+            fingerprint is not None
+            and self.record.get("fingerprint") == fingerprint
+            and "replacing" not in self.record
+            and all(name in self.record.get("files", ()) and (self.path / name).exists() for name in names)
+        )
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """An empty folder to write new results into, for `publish`."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        for leftover in self.path.glob(f"{_STAGING}*"):  # of a run that was killed
+            shutil.rmtree(leftover, ignore_errors=True)
+        for leftover in self.path.glob(f".partial-*-{RECORD}"):
+            leftover.unlink()
+        with tempfile.TemporaryDirectory(prefix=_STAGING, dir=self.path) as staged:
+            yield Path(staged)
+
+    def publish(self, staged: Path, record: dict[str, Any], users: Collection[str] = ()) -> list[Path]:
+        """Swap the staged files for our older ones. Returns where users' files that were in the way have gone.
+
+        `users` names staged files that hold a user's work, which later runs must respect as if the user wrote them.
+        """
+        ours = {name: file_digest(self.path / name) for name in self._our_files()}
+        same_inputs = record.get("fingerprint") and record["fingerprint"] == self.record.get("fingerprint")
+        new = {file.name: file_digest(file) for file in sorted(staged.iterdir())}
+        still_valid = ours if same_inputs and "replacing" not in self.record else {}
+        files = {name: digest for name, digest in sorted((still_valid | new).items()) if name not in users}
+        in_the_way = [name for name in new if name not in ours and (self.path / name).exists()]
+        moved = [self._keep(name) for name in in_the_way if file_digest(self.path / name) != new[name]]
+
+        # Until the last line, the record owns both old and new files and is not current, so a kill loses nothing.
+        self._write_record(record | {"files": files, "replacing": ours})
+        for name in ours.keys() - files.keys() - new.keys():
+            (self.path / name).unlink()
+        for name in new:
+            (staged / name).replace(self.path / name)
+        staged.rmdir()
+        self._write_record(record | {"files": files})
+        return moved
+
+    def amend(self, changes: dict[str, Any]) -> None:
+        self._write_record(self.record | changes)
+
+    def withdraw(self) -> None:
+        """Move our results to `kept/`: their case has failed, so they must not pass for current ones."""
+        if self.record:
+            ours = self._our_files()
+            self.amend({"fingerprint": None, "stamp": None})
+            for name in ours:
+                self._keep(name)
+            self._write_record({"case": self.record.get("case", {})})
+
+    def _our_files(self) -> list[str]:
+        recorded = self.record.get("files", {}) | self.record.get("replacing", {})
+        return [file.name for file in self.path.iterdir() if file.name in recorded and self.is_ours(file.name)]
+
+    def _keep(self, name: str) -> Path:
+        target = self.path / KEPT / f"{file_digest(self.path / name)[:8]}-{name}"
+        target.parent.mkdir(exist_ok=True)
+        while target.exists() and file_digest(target) != file_digest(self.path / name):
+            target = target.with_name(f"_{target.name}")
+        return (self.path / name).replace(target)
+
+    def _write_record(self, record: dict[str, Any]) -> None:
+        self.record = {"format_version": FORMAT_VERSION} | record
+        write_json(self.path / RECORD, self.record)
+
+
+def _read_record(path: Path) -> dict[str, Any]:
+    """A missing or damaged record counts as empty, which makes every file in the folder the user's."""
+    try:
+        record = read_json(path, "record", FORMAT_VERSION)
+    except InputError:
+        return {}
+    shaped = all(isinstance(record.get(key, kind()), kind) for key, kind in _SHAPES.items())
+    sound = shaped and all(isinstance(v, str) for key in ("files", "replacing") for v in record.get(key, {}).values())
+    return record if sound else {}

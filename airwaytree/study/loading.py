@@ -1,0 +1,92 @@
+"""Trees for fitting rules and building atlases, from any input that `analyze` takes or from its results."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from airwaytree.centerline import NotAMaskError
+from airwaytree.errors import InputError
+from airwaytree.study.case import Case
+from airwaytree.study.inputs import find_cases
+from airwaytree.study.ratio import airway_to_lung_ratio, lung_volume_mm3, stored_lung_volume
+from airwaytree.study.workers import run_tasks
+from airwaytree.tree import StoredTree, read_stored_tree
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedTree:
+    case: str
+    subject: str  # the case's own name where no subject is given
+    group: str
+    source: Path
+    lung_mask: Path | None
+    stored: StoredTree  # a mask's has no columns
+    airway_to_lung_ratio: float | None  # where there is a lung mask, or was one
+
+
+def load_trees(
+    inputs: Sequence[str | Path],
+    labels: str | None = None,
+    workers: int = 0,
+    progress: Callable[[int, int, str], None] | None = None,
+    on_failure: Callable[[str], None] | None = None,
+) -> list[LoadedTree]:
+    """The trees of masks, tree files, folders, manifests and earlier results, in a stable order.
+
+    `workers` processes share the masks. An input that cannot be used raises an InputError, or, with `on_failure`,
+    is reported to that function and left out.
+    """
+    cases = _told_apart(find_cases(inputs))
+    masks = sum(not case.is_tree for case in cases)
+    loaded: dict[Case, LoadedTree] = {}
+    results = run_tasks(_load, [(case, labels) for case in cases], workers if masks > 1 else 0)
+    for done, ((case, _), result) in enumerate(results, start=1):
+        if isinstance(result, LoadedTree):
+            loaded[case] = result
+        elif result is not None:
+            message = result if isinstance(result, str) else f"The worker died on {case.source.name}: {result}"
+            if on_failure is None:
+                raise InputError(message)
+            on_failure(message)
+        if progress:
+            progress(done, len(cases), f"Reading {case.name}")
+    if not loaded:
+        raise InputError(f"There is no usable mask or tree in {', '.join(map(str, inputs))}. Check the path.")
+    return [loaded[case] for case in cases if case in loaded]
+
+
+def _told_apart(cases: list[Case]) -> list[Case]:
+    """Files of one name in different folders are different people, so they go by their paths."""
+    folders = defaultdict(set)
+    for case in cases:
+        folders[case.name].add(case.source.parent)
+    return [
+        c if c.named or len(folders[c.name]) == 1 else replace(c, name=str(c.source.parent / c.name)) for c in cases
+    ]
+
+
+def _load(task: tuple[Case, str | None]) -> LoadedTree | str | None:
+    """The tree, or why there is none, or None for an image in a folder that is no mask."""
+    case, labels = task
+    if case.problem:
+        return case.problem
+    try:
+        if case.is_tree:
+            stored = read_stored_tree(case.source)
+        else:
+            from airwaytree.centerline import extract_tree
+
+            stored = StoredTree(extract_tree(case.source, case.labels or labels), {}, (), {})
+        volume = lung_volume_mm3(case.lung_mask, stored.tree) if case.lung_mask else stored_lung_volume(stored.header)
+    except InputError as error:
+        return None if case.scanned and isinstance(error, NotAMaskError) and not case.is_tree else str(error)
+    return LoadedTree(
+        case=case.name,
+        subject=case.subject or str(stored.header.get("subject") or case.name),
+        group=case.group or str(stored.header.get("group") or ""),
+        source=case.source,
+        lung_mask=case.lung_mask,
+        stored=stored,
+        airway_to_lung_ratio=airway_to_lung_ratio(stored.tree, volume) if volume else None,
+    )

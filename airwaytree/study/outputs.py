@@ -1,0 +1,61 @@
+"""Writes one analysis as files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from airwaytree.centerline import write_segmentation
+from airwaytree.errors import InputError
+from airwaytree.study import layout
+from airwaytree.study.analysis import Analysis
+from airwaytree.study.folder import ResultFolder
+from airwaytree.study.provenance import provenance
+from airwaytree.study.segmentation import segmentation_of
+from airwaytree.study.spreadsheet import write_table
+from airwaytree.tree import Correction, read_stored_tree, write_tree
+
+
+def write_case(folder: str | Path, analysis: Analysis) -> list[Path]:
+    """Write tree.json, the two tables and, for a mask, labels.seg.nrrd.
+
+    A file that a user has changed is never lost: it moves to `kept/`, and its new path is returned.
+    """
+    results = ResultFolder(Path(folder))
+    with results.staging() as staged:
+        write_files(staged, analysis, layout.TREE, {})
+        about = {key: value for key, value in results.record.get("case", {}).items() if key != "edits"}
+        return results.publish(staged, {"case": about}, users=[layout.TREE] if analysis.corrections else [])
+
+
+def write_files(folder: Path, analysis: Analysis, tree_name: str, header: Mapping[str, Any]) -> None:
+    write_named_tree(folder / tree_name, analysis, header)
+    write_table(folder / layout.BRANCHES, analysis.branch_table())
+    write_table(folder / layout.BIFURCATIONS, analysis.bifurcation_table())
+    if analysis.extraction:
+        write_segmentation(folder / layout.LABELS, analysis.extraction.mask, *segmentation_of(analysis))
+
+
+def write_named_tree(path: Path, analysis: Analysis, header: Mapping[str, Any]) -> None:
+    """The tree is stored without its deleted branches, so their points go under "deleted", not "corrections".
+
+    Applied to this tree a second time, a deletion could hit a neighbour.
+    """
+    columns = analysis.naming.columns() | {"rule": analysis.branch_rules()}
+    pins = [correction for correction in analysis.corrections if correction.action != "delete"]
+    header = {
+        **header,
+        "made_by": provenance(analysis),
+        "names_withheld": analysis.naming.withheld,
+        "deleted": [correction.point for correction in analysis.corrections if correction.action == "delete"],
+    }
+    write_tree(path, analysis.tree, columns, pins, header)
+
+
+def corrections_in(path: Path) -> list[Correction]:
+    """All the corrections behind a stored tree, to apply to a fresh extraction of its mask."""
+    stored = read_stored_tree(path)
+    try:
+        points = [(float(r), float(a), float(s)) for r, a, s in stored.header.get("deleted", ())]
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f'{path.name} is not a valid tree file: "deleted" must list RAS points.') from error
+    return [*(Correction("delete", point) for point in points), *stored.corrections]

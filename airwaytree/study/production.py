@@ -1,0 +1,65 @@
+"""Analyzes one case of a study and puts its results in place."""
+
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from airwaytree.errors import InputError
+from airwaytree.study import layout
+from airwaytree.study.analysis import Analysis, analyze
+from airwaytree.study.folder import ResultFolder
+from airwaytree.study.outputs import corrections_in, write_files
+from airwaytree.study.ratio import lung_volume_mm3, stored_lung_volume
+from airwaytree.study.summary import bronchus_rows, case_row, things_to_check
+from airwaytree.study.task import Task
+from airwaytree.tree import Note, read_stored_tree
+
+_DRAWING = threading.Lock()  # a cluster's worker may have several threads, but a process has one Slicer scene
+
+
+def produce(task: Task, results: ResultFolder, edits: list[Path], record: dict[str, Any]) -> str:
+    """Returns what the user should hear about their own files, if anything."""
+    case, tree_name = task.case, layout.free_tree_name(edits)
+    analysis = _analyze_with_edits(task, edits, tree_name)
+    header: dict[str, Any] = {"case": case.name, "subject": case.subject, "visit": case.visit, "group": case.group}
+    header["lung_volume_mm3"] = lung_volume = _lung_volume(task, analysis)
+    record = record | {
+        "row": case_row(analysis, lung_volume),
+        "bronchi": bronchus_rows(analysis),
+        "notes": things_to_check(analysis),
+    }
+    with results.staging() as staged:
+        write_files(staged, analysis, tree_name, header)
+        with _DRAWING:
+            if task.report:
+                from airwaytree.study.report.case_page import write_report
+
+                write_report(staged / layout.REPORT, analysis, case.name, lung_volume)
+            if task.write_scene:
+                task.write_scene(staged / layout.SCENE, analysis)
+        moved = results.publish(staged, record)
+    messages = [note.message for note in analysis.notes if note.flag in ("tree-edited", "correction-unmatched")]
+    return " ".join(messages + [f"Your changed file is now {path}." for path in moved])
+
+
+def _analyze_with_edits(task: Task, edits: list[Path], tree_name: str) -> Analysis:
+    try:
+        corrections = list(dict.fromkeys(correction for path in edits for correction in corrections_in(path)))
+    except InputError as error:
+        raise InputError(f"Your corrections in {task.folder} cannot be applied: {error}") from error
+    analysis = analyze(task.case.source, task.case.settings(task.settings), corrections)
+    if not edits:
+        return analysis
+    note = Note(
+        "tree-edited",
+        f"Your edited {' and '.join(path.name for path in edits)} was left as it is. Its pinned names and listed "
+        f"deletions, but no other edits, were applied to {tree_name} and the other results.",
+    )
+    return replace(analysis, notes=(*analysis.notes, note))
+
+
+def _lung_volume(task: Task, analysis: Analysis) -> float | None:
+    if task.case.lung_mask:
+        return lung_volume_mm3(task.case.lung_mask, analysis.tree)
+    return stored_lung_volume(read_stored_tree(task.case.source).header) if task.case.is_tree else None

@@ -1,0 +1,37 @@
+"""One case's report."""
+
+from pathlib import Path
+
+from airwaytree.labeling.nomenclature import BRONCHI
+from airwaytree.study.analysis import Analysis
+from airwaytree.study.ratio import RATIO_COLUMN
+from airwaytree.study.report.dendrogram import dendrogram_figure
+from airwaytree.study.report.pages import write_page
+from airwaytree.study.report.picture import tree_figure
+from airwaytree.study.summary import SURE, bronchus_rows, case_row, rule_shares, things_to_check
+
+
+def write_report(path: str | Path, analysis: Analysis, case: str = "", lung_volume_mm3: float | None = None) -> None:
+    """One self-contained HTML page. `case` is its title; with a lung volume it gives the airway-to-lung ratio."""
+    row = case_row(analysis, lung_volume_mm3)
+    bronchi = [bronchus for bronchus in bronchus_rows(analysis) if bronchus["presence"] != "not named"]
+    write_page(
+        Path(path),
+        "case.html",
+        case=case or (analysis.extraction.mask.source if analysis.extraction else ""),
+        row=row,
+        ratio=row[RATIO_COLUMN],
+        checks=things_to_check(analysis),
+        withheld=analysis.naming.withheld,
+        picture=tree_figure(analysis),
+        dendrogram=dendrogram_figure(analysis),
+        central=[b for b in bronchi if b["level"] in ("central", "lobe", "trunk") and b["stems"]],
+        segments=[b for b in bronchi if b["level"] == "segment" or (b["level"] == "variant" and b["stems"])],
+        table=BRONCHI,
+        sure=SURE,
+        pattern=analysis.naming.pattern,
+        model=analysis.model,
+        shares=rule_shares(analysis),
+        typicality=analysis.rules.typicality,
+        corrections=len(analysis.corrections),
+    )

@@ -1,0 +1,123 @@
+"""The way from the top of the trachea to the airway nearest to a target, such as a nodule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from airwaytree.arrays import Floats, Indices, Vectors, unit
+from airwaytree.errors import InputError
+from airwaytree.labeling.nomenclature import describe
+from airwaytree.tree import Note, Tree
+
+if TYPE_CHECKING:
+    from airwaytree.study.analysis import Analysis
+
+TURN_WINDOW_MM = 5.0  # a turn is the angle between this much of the route before a point and as much after it
+FAR_MM = 50.0
+SURE = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    target: Vectors  # (3,)
+    points: Vectors  # (N, 3) along the centerline, ending at its nearest point to the target
+    branches: list[int]  # the branches passed, as indices of the analysis's tree
+    names: list[str]  # the named bronchi among them, in order
+    length_mm: float
+    narrowest_mm: float | None  # the least diameter that could be measured
+    narrowest_point: Vectors | None
+    sharpest_turn_deg: float | None  # None on a route too short to turn
+    sharpest_turn_point: Vectors | None
+    gap_mm: float  # from the route's last point to the target, in a straight line
+    notes: tuple[Note, ...]
+
+    def summary(self) -> list[str]:
+        """Lines for people."""
+        narrowest = "not measurable" if self.narrowest_mm is None else f"{self.narrowest_mm:.1f} mm"
+        turn = "none" if self.sharpest_turn_deg is None else f"{self.sharpest_turn_deg:.0f} degrees"
+        return [
+            *(f"{step}. {describe(name)}" for step, name in enumerate(self.names, start=1)),
+            f"Distance along the airways: {self.length_mm:.1f} mm",
+            f"Narrowest diameter: {narrowest}",
+            f"Sharpest turn: {turn}",
+            f"Gap left to the target: {self.gap_mm:.1f} mm",
+            *(f"Check: {note.message}" for note in self.notes),
+        ]
+
+
+def find_route(analysis: "Analysis", point: Sequence[float] | Vectors) -> Route:
+    """The route to an RAS point. It never ends in a leak."""
+    target = np.asarray(point, dtype=float)
+    if target.shape != (3,) or not (np.abs(target) < 1e6).all():
+        raise InputError(f"The target {target.tolist()} is not a point. Give three numbers: R, A and S in mm.")
+    tree = analysis.tree
+    last, along = _nearest_step(tree, target)
+    branches = tree.path_to(tree.point_branches[last])
+    passed = np.concatenate([np.arange(tree.offsets[b], min(tree.offsets[b + 1], last + 1)) for b in branches])
+    points = np.vstack([tree.points[passed], tree.points[last] + along * (tree.points[last + 1] - tree.points[last])])
+    profile = analysis.branches.profile
+    last_diameter = profile[last + 1] if along == 1 else profile[last] + along * (profile[last + 1] - profile[last])
+    diameters = np.append(profile[passed], last_diameter)
+    least = int(np.nanargmin(diameters)) if np.isfinite(diameters).any() else None
+
+    steps = np.linalg.norm(np.diff(points, axis=0), axis=1)
+    distinct = np.append(True, steps > 1e-9)  # a branch repeats its parent's last point
+    turn, turn_point = _sharpest_turn(points[distinct], np.append(0, np.cumsum(steps))[distinct])
+    gap = float(np.linalg.norm(target - points[-1]))
+    return Route(
+        target=target,
+        points=points[distinct],
+        branches=branches,
+        names=[name for name, _ in groupby(filter(None, (analysis.naming.names[b] for b in branches)))],
+        length_mm=float(steps.sum()),
+        narrowest_mm=None if least is None else float(diameters[least]),
+        narrowest_point=None if least is None else points[least],
+        sharpest_turn_deg=turn,
+        sharpest_turn_point=turn_point,
+        gap_mm=gap,
+        notes=_cautions(analysis, passed, gap),
+    )
+
+
+def _nearest_step(tree: Tree, target: Vectors) -> tuple[int, float]:
+    """The point that starts the centerline's nearest step to the target, and how far along that step it is nearest."""
+    starts, steps = tree.points[:-1], np.diff(tree.points, axis=0)
+    along = (np.einsum("ij,ij->i", target - starts, steps) / (steps**2).sum(axis=1).clip(min=1e-12)).clip(0, 1)
+    distances = np.linalg.norm(starts + along[:, None] * steps - target, axis=1)
+    distances[(np.diff(tree.point_branches) != 0) | tree.leaked[tree.point_branches[:-1]]] = np.inf
+    if not np.isfinite(distances).any():
+        raise InputError("There is no route, because the whole tree lies in a leak. Correct the segmentation.")
+    nearest = int(distances.argmin())
+    return nearest, float(along[nearest])
+
+
+def _sharpest_turn(points: Vectors, arc: Floats) -> tuple[float | None, Vectors | None]:
+    def at(distances: Floats) -> Vectors:
+        return np.column_stack([np.interp(distances, arc, axis) for axis in points.T])
+
+    if len(points) < 3:
+        return None, None
+    inner, inner_arc = points[1:-1], arc[1:-1]
+    before, after = unit(inner - at(inner_arc - TURN_WINDOW_MM)), unit(at(inner_arc + TURN_WINDOW_MM) - inner)
+    turns = np.degrees(np.arccos(np.einsum("ij,ij->i", before, after).clip(-1, 1)))
+    return float(turns.max()), inner[turns.argmax()]
+
+
+def _cautions(analysis: "Analysis", passed: Indices, gap: float) -> tuple[Note, ...]:
+    naming, last_branch = analysis.naming, analysis.tree.point_branches[passed[-1]]
+    notes = []
+    if gap > FAR_MM:
+        notes.append(Note("far-target", f"No airway comes within {FAR_MM:g} mm. The target must be in RAS, not LPS."))
+    if analysis.tree.bridged[passed].any():
+        notes.append(Note("bridged", "The route crosses a gap in the mask, where the airway may be blocked."))
+    if np.isnan(analysis.branches.diameters[analysis.tree.point_branches[passed]]).any():
+        notes.append(Note("unmeasured", "Part of the route could not be measured, and may be narrower."))
+    if naming.withheld:
+        notes.append(Note("names-withheld", naming.withheld))
+    elif naming.confidence[last_branch] < SURE:
+        chance = naming.confidence[last_branch]
+        notes.append(Note("unsure", f"The segment {naming.segments[last_branch]} has a confidence of {chance:.0%}."))
+    return tuple(notes)

@@ -1,0 +1,24 @@
+"""What a user can choose about an analysis."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from airwaytree.labeling import Atlas
+    from airwaytree.rules import RuleModel
+
+Point = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Settings:
+    labels: str | None = None  # which values of a mask are airway: "1", "2-5,7", "512-" or a segment's name
+    root: Point | None = None  # an RAS point at the top of the trachea, where it is not found by itself
+    model: "RuleModel | None" = None  # None for the bundled one
+    atlas: "Atlas | None" = None  # likewise
+    method: str = "default"  # one of labeling.METHODS
+    orientation: str = "header"  # one of labeling.ORIENTATIONS
+    height_cm: float | None = None
+
+
+DEFAULTS = Settings()

@@ -1,0 +1,137 @@
+"""One analysis boiled down: its row of the cohort table, a row a named bronchus, and what to double-check."""
+
+import numpy as np
+
+from airwaytree.arrays import Flags
+from airwaytree.labeling.nomenclature import BRONCHI, LOBES, SEGMENTS, describe, lineage
+from airwaytree.study.analysis import Analysis
+from airwaytree.study.provenance import provenance
+from airwaytree.study.ratio import RATIO_COLUMN, airway_to_lung_ratio
+from airwaytree.study.spreadsheet import Row
+from airwaytree.tree import Note
+
+SURE = 0.9  # a segment named with less confidence is worth a look
+LAST_GENERATION_COLUMN = 12
+MAIN_BRONCHI = [code for code, bronchus in BRONCHI.items() if bronchus.level != "subsegment"]
+
+
+def case_row(analysis: Analysis, lung_volume_mm3: float | None = None) -> Row:
+    made_by, naming = provenance(analysis), analysis.naming
+    bronchi = {row["bronchus"]: row for row in bronchus_rows(analysis)}
+    segments = [bronchi[code] for code in SEGMENTS if bronchi[code]["stems"]]
+    ratio = airway_to_lung_ratio(analysis.tree, lung_volume_mm3) if lung_volume_mm3 else None
+    return {
+        "reason": naming.withheld,
+        "flags": "; ".join(dict.fromkeys(note.flag for note in things_to_check(analysis))),
+        **_size(analysis),
+        "segments_named": len({row["bronchus"] for row in segments} - {lineage(r["bronchus"])[-2] for r in segments}),
+        "lowest_segment_confidence": min(
+            (r["confidence"] for r in segments if r["confidence"] is not None), default=None
+        ),
+        "segments_not_found": "; ".join(_with_presence(analysis, "not found in the segmentation")),
+        "variants": " ".join(naming.pattern),
+        **{f"diameter_{code}_mm": bronchi[code]["diameter_mm"] for code in MAIN_BRONCHI},
+        **{f"rule_{rule}_share": share for rule, share in enumerate(rule_shares(analysis))},
+        "typicality_log_likelihood_per_bifurcation": _rounded(analysis.rules.typicality, 4),
+        "lung_volume_ml": _rounded(lung_volume_mm3 and lung_volume_mm3 / 1000),
+        RATIO_COLUMN: _rounded(ratio, 6),
+        "version": made_by["version"],
+        **{key: made_by["settings"][key] for key in ("labels", "method", "orientation", "height_cm")},
+        "root_ras_mm": made_by["settings"]["root"] and "({:g}, {:g}, {:g})".format(*made_by["settings"]["root"]),
+        "atlas": made_by["atlas"],
+        "model": made_by["model"],
+    }
+
+
+def bronchus_rows(analysis: Analysis) -> list[Row]:
+    """A row for every bronchus down to the segments, found or not, and for each subsegment that was found."""
+    names = np.array(analysis.naming.names, dtype=object)
+    found = set(analysis.naming.names)
+    return [_bronchus_row(analysis, code, names == code) for code in BRONCHI if code in MAIN_BRONCHI or code in found]
+
+
+def rule_shares(analysis: Analysis) -> list[float | None]:
+    rules = analysis.rules.rules[analysis.rules.rules >= 0]
+    counts = np.bincount(rules, minlength=len(analysis.model)).tolist()
+    return [round(count / len(rules), 4) if len(rules) else None for count in counts]
+
+
+def things_to_check(analysis: Analysis) -> list[Note]:
+    naming, notes = analysis.naming, list(analysis.notes)
+    if naming.withheld:
+        others = [note for note in notes if note.message != naming.withheld]
+        notes = [Note("names-withheld", naming.withheld), *others]
+    unsure = {
+        name: f"{describe(name)} ({confidence:.0%})"
+        for name, confidence in zip(naming.names, naming.confidence.tolist(), strict=True)
+        if name in SEGMENTS and confidence < SURE
+    }
+    if unsure:
+        listing = "; ".join(unsure[code] for code in SEGMENTS if code in unsure)
+        notes.append(Note("unsure-names", f"These names have a confidence below {SURE:.0%}: {listing}."))
+    if missing := _with_presence(analysis, "not found in the segmentation"):
+        message = f"Not found in the segmentation, which does not show that it is absent: {', '.join(missing)}."
+        notes.append(Note("segments-not-found", message))
+    if abrupt := np.flatnonzero(analysis.branches.ends_abruptly).tolist():
+        places = ", ".join(naming.names[b] or f"branch {analysis.tree.ids[b]}" for b in abrupt[:10])
+        more = f" and {len(abrupt) - 10} more" if len(abrupt) > 10 else ""
+        notes.append(Note("ends-abruptly", f"Wide airways end abruptly, cut off or blocked: {places}{more}."))
+    return notes
+
+
+def _with_presence(analysis: Analysis, presence: str) -> list[str]:
+    return [code for code in SEGMENTS if analysis.naming.presence.get(code) == presence]
+
+
+def _size(analysis: Analysis) -> Row:
+    """Counts leave out leaks, and take a run of single-child branches as one."""
+    tree, real = analysis.tree, ~analysis.tree.leaked
+    real_children = np.bincount(tree.parents[1:], real[1:], len(tree))
+    counted = real & np.append(True, real_children[tree.parents[1:]] > 1)
+    generations = np.bincount(
+        tree.generations[counted].clip(max=LAST_GENERATION_COLUMN), minlength=LAST_GENERATION_COLUMN + 1
+    ).tolist()
+    lobes = np.array(analysis.naming.lobes, dtype=object)[counted]
+    return {
+        "total_airway_count": int(counted.sum()),
+        "terminal_count": int((real & (real_children == 0)).sum()),
+        "deepest_generation": int(tree.generations[real].max(initial=0)),
+        "total_length_mm": _rounded(tree.lengths[real].sum()),
+        "lumen_volume_ml": _rounded(_volume_mm3(analysis) / 1000 or None),
+        **{f"count_generation_{generation}": count for generation, count in enumerate(generations[:-1])},
+        f"count_generation_{LAST_GENERATION_COLUMN}_and_deeper": generations[-1],
+        **{f"count_{lobe}": None if analysis.naming.withheld else int((lobes == lobe).sum()) for lobe in LOBES},
+    }
+
+
+def _volume_mm3(analysis: Analysis) -> float:
+    real = ~analysis.tree.leaked
+    if analysis.extraction is None:
+        return float(np.nansum(analysis.branches.volumes[real]))
+    in_tree = np.append(real, False)[np.append(analysis.index, -1)][analysis.extraction.voxel_branches]
+    return float(analysis.extraction.mask.volume_mm3 * in_tree.mean())
+
+
+def _bronchus_row(analysis: Analysis, code: str, own: Flags) -> Row:
+    tree, measures, naming = analysis.tree, analysis.branches, analysis.naming
+    stems = own & ~np.append(False, own[tree.parents[1:]])
+    measured = own & np.isfinite(measures.diameters) & (tree.lengths > 0)
+    diameter = np.average(measures.diameters[measured], weights=tree.lengths[measured]) if measured.any() else None
+    return {
+        "bronchus": code,
+        "full_name": BRONCHI[code].full_name,
+        "level": BRONCHI[code].level,
+        "presence": "present" if own.any() else naming.presence.get(code, "not named"),
+        "stems": int(stems.sum()),
+        "generation": int(tree.generations[own].min()) if own.any() else None,
+        "length_mm": _rounded(tree.lengths[own].sum()) if own.any() else None,
+        "diameter_mm": _rounded(diameter),
+        "narrowest_diameter_mm": _rounded(np.fmin.reduce(measures.narrowest[own], initial=np.nan)),
+        "confidence": _rounded(np.fmin.reduce(naming.confidence[own], initial=np.nan), 4),
+        "runner_up": next(filter(None, (naming.runners_up[branch] for branch in np.flatnonzero(stems))), None),
+        "pinned": bool(np.asarray(naming.pinned)[own].any()),
+    }
+
+
+def _rounded(value: float | None, digits: int = 3) -> float | None:
+    return round(float(value), digits) if value is not None and np.isfinite(value) else None
