@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from airwaytree.errors import InputError
@@ -88,6 +89,7 @@ def lineage(code: str) -> list[str]:
     return [*lineage(parent), code] if parent else [code]
 
 
+@cache
 def lobe_of(code: str) -> str | None:
     return next((above for above in lineage(code) if above in LOBES), None)
 

@@ -1,0 +1,129 @@
+"""The atlas type and its file."""
+
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from airwaytree.arrays import Floats, Vectors
+from airwaytree.errors import InputError
+from airwaytree.labeling import evidence, pose
+from airwaytree.labeling.methods import METHODS
+from airwaytree.labeling.network import Weights
+from airwaytree.labeling.shapes import LANDMARKS
+from airwaytree.labeling.territories import SEGMENTS
+from airwaytree.storage import replacing
+from airwaytree.treespace import splits
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 500_000_000
+BUNDLED = Path(__file__).parents[1] / "data" / "atlas.npz"
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    shapes: dict[str, dict[str, Floats]]  # method -> bronchus -> (trees, splits, 15) the trees that its parts span
+    landmarks: Vectors  # (segments, 3) define atlas space
+    pose: Weights
+    evidence: tuple[Weights, ...]
+    temperature: float  # calibrates the evidence
+    seen: frozenset[str]  # digests of the trees that it was built from
+    provenance: dict[str, Any]  # "description", "trees", "subjects", "population"
+
+
+@cache
+def bundled_atlas() -> Atlas:
+    return read_atlas(BUNDLED)
+
+
+def write_atlas(path: str | Path, atlas: Atlas) -> None:
+    header = {
+        "format_version": FORMAT_VERSION,
+        "temperature": atlas.temperature,
+        "seen": sorted(atlas.seen),
+        "provenance": atlas.provenance,
+    }
+    groups = {f"shapes/{method}": shapes for method, shapes in atlas.shapes.items()}
+    groups |= {"pose": atlas.pose} | {f"evidence/{i}": weights for i, weights in enumerate(atlas.evidence)}
+    arrays: dict[str, Any] = {
+        f"{group}/{name}": values.astype(np.float16)
+        for group, members in groups.items()
+        for name, values in members.items()
+    }
+    with replacing(Path(path)) as scratch, scratch.open("wb") as file:
+        np.savez_compressed(file, header=json.dumps(header), landmarks=atlas.landmarks, **arrays)
+
+
+def read_atlas(path: str | Path) -> Atlas:
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"There is no atlas file at {path}. Check the path.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise InputError(
+                    f"{path.name} unpacks to over {MAX_UNPACKED_BYTES // 10**6} MB, the limit for an atlas."
+                )
+        with np.load(path, allow_pickle=False) as arrays:
+            header = json.loads(str(arrays["header"]))
+            if header["format_version"] != FORMAT_VERSION:
+                raise InputError(
+                    f"{path.name} has format version {header['format_version']!r}, and this release reads atlases of "
+                    f"version {FORMAT_VERSION}. Update AirwayTreeAnalysis."
+                )
+            return _assembled(header, {name: arrays[name].astype(np.float32) for name in arrays if name != "header"})
+    except InputError:
+        raise
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ArithmeticError,
+        EOFError,
+        LookupError,
+        MemoryError,
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise InputError(f"{path.name} is not an atlas, or is damaged ({error}). Copy or build it again.") from error
+
+
+def _assembled(header: dict[str, Any], arrays: dict[str, Floats]) -> Atlas:
+    """Raises ValueError or KeyError unless every array has the shape that the labeller expects."""
+
+    def checked(name: str, shape: tuple[int, ...]) -> Floats:
+        if arrays[name].shape != shape or not arrays[name].size or not np.isfinite(arrays[name]).all():
+            raise ValueError(f"its array {name} is malformed")
+        return arrays[name]
+
+    def network(group: str, like: Weights) -> Weights:
+        return {name: checked(f"{group}/{name}", values.shape) for name, values in like.items()}
+
+    shapes = {
+        name: {
+            whole: checked(key, (len(arrays[key]), len(splits(len(step.parts))), 3 * LANDMARKS)).astype(float)
+            for whole, step in method.steps.items()
+            if (key := f"shapes/{name}/{whole}") in arrays
+        }
+        for name, method in METHODS.items()
+    }
+    rng = np.random.default_rng(0)
+    members = max(1, sum(name.startswith("evidence/") and name.endswith("/input") for name in arrays))
+    provenance = dict(header["provenance"])
+    if not (0 < header["temperature"] < 100 and provenance["trees"] >= provenance["subjects"] > 0):
+        raise ValueError("its header is malformed")
+    return Atlas(
+        shapes,
+        checked("landmarks", (len(SEGMENTS), 3)).astype(float),
+        network("pose", pose.untrained(rng)),
+        tuple(network(f"evidence/{member}", evidence.untrained(rng)) for member in range(members)),
+        header["temperature"],
+        frozenset(header["seen"]),
+        provenance,
+    )

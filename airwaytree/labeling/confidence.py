@@ -1,0 +1,40 @@
+"""How sure each name is, and what else it could be."""
+
+import numpy as np
+
+from airwaytree.arrays import Floats
+from airwaytree.labeling.anatomy import Anatomy, Codes
+from airwaytree.labeling.fused import FUSED
+from airwaytree.labeling.nomenclature import BRONCHI
+from airwaytree.labeling.territories import CODES, NUMBER, SAME_SEGMENT, SEGMENT_OF, SEGMENTS, WITHIN
+
+# No labelled data stands behind LB1, LB2, LB7 and an LB8 beside it, so they are never shown as certain.
+_MOST_WITHOUT_DATA = 0.8
+_MOST = 0.999
+
+
+def confidences(anatomy: Anatomy, probabilities: Floats, pins: dict[int, str]) -> tuple[Floats, Codes]:
+    """Per branch, the probability that its segment is right, and the runner-up.
+
+    For a named bronchus above the segments, it is the probability of that name.
+    """
+    rows, territories = np.arange(len(probabilities)), anatomy.territories
+    named_central = (SEGMENT_OF[territories] < 0) & np.array([name is not None for name in anatomy.names])
+    of_segment = (probabilities * SAME_SEGMENT[territories]).sum(axis=1)
+    confidence = np.where(named_central, probabilities[rows, territories], of_segment).clip(max=_MOST)
+
+    rivals = np.where(SEGMENT_OF < 0, probabilities, 0)
+    rivals[:, SEGMENTS] = probabilities @ WITHIN[:, SEGMENTS]
+    rivals[rows, np.where(SEGMENT_OF[territories] < 0, territories, SEGMENT_OF[territories])] = -1
+    runners_up: Codes = [CODES[rival] for rival in rivals.argmax(axis=1)]
+
+    for branch, segment in enumerate(anatomy.segments):
+        if segment in FUSED:
+            apical = probabilities[branch, NUMBER["LB1+2a"]]
+            share = {"LB1": apical, "LB2": confidence[branch] - apical}.get(segment, confidence[branch])
+            confidence[branch] = np.clip(share, 0, _MOST_WITHOUT_DATA)
+            runners_up[branch] = FUSED[segment]
+    for branch, code in pins.items():  # a user's word settles the segment of all that lies under it
+        settles_subtree = BRONCHI[code].level in ("segment", "subsegment")
+        confidence[(anatomy.sketch.ancestry == branch).any(axis=1) if settles_subtree else branch] = 1
+    return confidence, runners_up

@@ -1,0 +1,68 @@
+"""Trees whose names are known: what atlases are built from and scored against."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from airwaytree.arrays import Flags, Indices
+from airwaytree.labeling.nomenclature import SEGMENTS, lobe_of, parse
+from airwaytree.labeling.territories import CODES, enclosing, territory_of
+from airwaytree.tree import Tree
+
+Codes = tuple[str | None, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledTree:
+    tree: Tree
+    segments: Codes
+    subsegments: Codes
+    lobes: Codes  # only needed where a branch lies in a lobe but in no one segment
+    subject: str = ""
+    height_cm: float | None = None
+
+    @classmethod
+    def from_columns(
+        cls, tree: Tree, columns: Mapping[str, Sequence[Any]], subject: str = "", height_cm: float | None = None
+    ) -> "LabelledTree":
+        """From the per-branch keys of a tree file. A branch's `name` stands in where it has no `segment`."""
+
+        def codes(key: str) -> Codes:
+            return tuple(
+                parse(text) if str(text or "").strip() else None for text in columns.get(key, [None] * len(tree))
+            )
+
+        segments = [
+            segment or (name if name in SEGMENTS else None)
+            for segment, name in zip(codes("segment"), codes("name"), strict=True)
+        ]
+        for branch, parent in enumerate(tree.parents[1:], start=1):
+            segments[branch] = segments[branch] or segments[parent]
+        return cls(tree, tuple(segments), codes("subsegment"), codes("lobe"), subject, height_cm)
+
+    @cached_property
+    def digest(self) -> str:
+        """Recognises a tree that an atlas has seen, without telling anything of its shape."""
+        return hashlib.sha256(np.sort(self.tree.lengths).round(1).tobytes()).hexdigest()[:16]
+
+    @cached_property
+    def plausible(self) -> Flags:
+        """(B,) False in subtrees that hang under a segment of another lobe, which can only be a false link."""
+        lobes = np.array([lobe_of(segment) if segment else "" for segment in self.segments])
+        above = np.append("", lobes[self.tree.parents[1:]])
+        return ~self.tree.sum_from_root((above != "") & (lobes != above))
+
+    @cached_property
+    def territories(self) -> Indices:
+        """(B,) the smallest territory that holds all that is labelled in each branch's subtree."""
+        labels = zip(self.subsegments, self.segments, self.lobes, strict=True)
+        own = np.array([territory_of(code) if (code := a or b or c) else -1 for a, b, c in labels])
+        members = self.tree.sum_over_subtrees((own[:, None] == np.arange(len(CODES))) & self.plausible[:, None])
+        territories = enclosing(members)
+        for branch in np.flatnonzero(~members.any(axis=1)):
+            territories[branch] = territories[self.tree.parents[branch]] if branch else 0
+        return territories

@@ -1,0 +1,129 @@
+"""Names the bronchi of one tree: orient, align, weigh the evidence, search, describe."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from airwaytree.arrays import Floats
+from airwaytree.errors import InputError
+from airwaytree.labeling import evidence, patterns
+from airwaytree.labeling.anatomy import describe_anatomy
+from airwaytree.labeling.atlas import Atlas, bundled_atlas
+from airwaytree.labeling.confidence import confidences
+from airwaytree.labeling.core import core_of, for_whole_tree
+from airwaytree.labeling.methods import METHODS, Method, paper_scale
+from airwaytree.labeling.naming import Naming
+from airwaytree.labeling.nomenclature import lobe_of, parse
+from airwaytree.labeling.orientation import ORIENTATIONS, orient
+from airwaytree.labeling.pins import consistent_pins, forbidden
+from airwaytree.labeling.pose import Placement, place
+from airwaytree.labeling.search import search
+from airwaytree.labeling.sketch import Sketch
+from airwaytree.labeling.territories import CODES, SAME_SEGMENT
+from airwaytree.tree import Note, Tree
+
+PLAUSIBLE_SIZES = (0.6, 1.45)  # times the atlas's size
+_FORBIDDEN = -1e6
+_EXACT_TERRITORY = 0.5  # what the right subsegment or central bronchus adds to the right segment, which counts one
+
+
+def name_bronchi(
+    tree: Tree,
+    atlas: Atlas | None = None,
+    *,
+    method: str | Method = "default",
+    pins: Mapping[int, str] | None = None,
+    orientation: str = "header",
+    height_cm: float | None = None,
+) -> Naming:
+    """Names for every branch, or the reason why there are none.
+
+    `pins` maps branch indices to names that are to stay fixed. Only the paper's method uses `height_cm`.
+    """
+    _check(tree, method, pins or {}, orientation, height_cm)
+    atlas = atlas or bundled_atlas()
+    method = METHODS[method] if isinstance(method, str) else method
+    pins, notes = consistent_pins(tree, {int(branch): parse(code) for branch, code in (pins or {}).items()})
+    core, index = core_of(tree, list(pins))
+    core_pins = {int(index[branch]): code for branch, code in pins.items()}
+    if len(core) == 1:
+        return _withheld(tree, pins, Note("no-fork", "No names were given: the tree has no fork to go by."))
+    axes, note = orient(atlas.pose, Sketch.of(core), orientation)
+    if axes is None:
+        assert note
+        return _withheld(tree, pins, note)
+
+    placement = place(atlas.pose, Sketch.of(core), axes)
+    sketch = Sketch.of(core).moved(placement.matrix, placement.shift)
+    probabilities = evidence.probabilities(atlas.evidence, atlas.temperature, sketch)
+    gains = _FORBIDDEN * forbidden(core, core_pins)
+    if method.strict:
+        searched = replace(core, points=paper_scale(height_cm) * core.points @ axes.T)
+    else:
+        searched = sketch.to_tree()
+        gains = gains + probabilities @ SAME_SEGMENT + _EXACT_TERRITORY * probabilities
+    pieces = search(searched, gains, atlas.shapes[method.name], method)
+    naming = _describe(sketch, pieces, core_pins, probabilities)
+    notes += (*([note] if note else []), *_size_notes(placement))
+    return replace(for_whole_tree(naming, tree, index), notes=notes)
+
+
+def _check(
+    tree: Tree, method: str | Method, pins: Mapping[int, str], orientation: str, height_cm: float | None
+) -> None:
+    if isinstance(method, str) and method not in METHODS:
+        raise InputError(f"There is no naming method {method!r}. The methods are: {', '.join(METHODS)}.")
+    if orientation not in ORIENTATIONS:
+        raise InputError(f"There is no orientation {orientation!r}. The choices are: {', '.join(ORIENTATIONS)}.")
+    if height_cm is not None and not 30 <= height_cm <= 260:
+        raise InputError(f"A body height of {height_cm:g} cm is not plausible. Give it in centimetres.")
+    if outside := [branch for branch in pins if not 0 <= branch < len(tree)]:
+        raise InputError(f"Branch {outside[0]} cannot be pinned: the tree's branches are 0 to {len(tree) - 1}.")
+
+
+def _describe(sketch: Sketch, pieces: dict[int, str], pins: dict[int, str], probabilities: Floats) -> Naming:
+    anatomy = describe_anatomy(sketch, pieces, pins)
+    confidence, runners_up = confidences(anatomy, probabilities, pins)
+    variants = patterns.variant_bronchi(anatomy, pins)
+    presence = patterns.presence(anatomy, variants)
+    # A tracheal bronchus that is a whole lobar or segmental bronchus keeps that name.
+    renamed = {b: code for b, code in variants.items() if code != "TB" or not anatomy.is_main_stem(b)} | pins
+    return Naming(
+        names=[renamed.get(branch, name) for branch, name in enumerate(anatomy.names)],
+        lobes=[lobe_of(CODES[territory]) for territory in anatomy.territories],
+        segments=anatomy.segments,
+        subsegments=anatomy.subsegments,
+        confidence=confidence,
+        runners_up=runners_up,
+        pinned=np.isin(np.arange(len(sketch)), list(pins)),
+        presence=presence,
+        pattern=patterns.pattern(anatomy, variants, presence),
+    )
+
+
+def _withheld(tree: Tree, pins: dict[int, str], reason: Note) -> Naming:
+    """No names but the user's own."""
+    nothing: list[str | None] = [None] * len(tree)
+    return Naming(
+        names=[pins.get(branch) for branch in range(len(tree))],
+        lobes=nothing.copy(),
+        segments=nothing.copy(),
+        subsegments=nothing.copy(),
+        confidence=np.full(len(tree), np.nan),
+        runners_up=nothing.copy(),
+        pinned=np.isin(np.arange(len(tree)), list(pins)),
+        presence=dict.fromkeys(patterns.LISTED, patterns.NOT_ASSESSABLE),
+        withheld=reason.message,
+        notes=(reason,),
+    )
+
+
+def _size_notes(placement: Placement) -> list[Note]:
+    if PLAUSIBLE_SIZES[0] <= placement.relative_size <= PLAUSIBLE_SIZES[1]:
+        return []
+    message = (
+        f"The tree is {placement.relative_size:.2g} times the size of the atlas's, which is implausible for an adult. "
+        "Names do not depend on size, but lengths and diameters do: check the voxel spacing."
+    )
+    return [Note("implausible-size", message)]

@@ -1,0 +1,55 @@
+"""Names that a user has fixed, as limits on what the search may do."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from airwaytree.arrays import Flags
+from airwaytree.labeling.nomenclature import BRONCHI
+from airwaytree.labeling.territories import CODES, WITHIN, territory_of
+from airwaytree.tree import Note, Tree
+
+_VARIANT_HOMES = {"RB*": "RLL", "LB*": "LLL", "TB": "Trachea"}
+
+
+def consistent_pins(tree: Tree, pins: Mapping[int, str]) -> tuple[dict[int, str], tuple[Note, ...]]:
+    """The pins that can hold together. Where two cannot, the later wins, and a note tells of the other."""
+    kept: dict[int, str] = {}
+    notes = []
+    for branch, code in reversed(list(pins.items())):
+        rival = next((other for b, other in kept.items() if _clash(tree, branch, code, b, other)), None)
+        if rival is None:
+            kept[branch] = code
+        else:
+            message = f"The pinned name {code} was not applied: it contradicts the later pinned name {rival}."
+            notes.append(Note("pin-contradicted", message))
+    return kept, tuple(notes)
+
+
+def forbidden(tree: Tree, pins: Mapping[int, str]) -> Flags:
+    """(B, territories) what each branch may not be.
+
+    A pinned branch and its descendants lie in the pinned territory. Nothing else does, unless it is pinned there too.
+    """
+    ruled_out = np.zeros((len(tree), len(CODES)), dtype=bool)
+    subtrees = {branch: tree.subtree(branch) for branch in pins}
+    for branch, code in pins.items():
+        home = _home(code)
+        ruled_out |= np.outer(subtrees[branch], ~WITHIN[:, home])
+        if code == CODES[home]:
+            allowed = np.any([subtrees[b] for b, other in pins.items() if WITHIN[_home(other), home]], axis=0)
+            if BRONCHI[code].level != "central":  # a main bronchus may be pinned below a side branch
+                ruled_out |= np.outer(~allowed, WITHIN[:, home])
+            if BRONCHI[code].level in ("central", "lobe", "trunk"):
+                ruled_out[branch] |= np.arange(len(CODES)) != home
+    return ruled_out
+
+
+def _home(code: str) -> int:
+    return territory_of(_VARIANT_HOMES.get(code, code))
+
+
+def _clash(tree: Tree, branch: int, code: str, other_branch: int, other_code: str) -> bool:
+    if branch in tree.path_to(other_branch):
+        return not WITHIN[_home(other_code), _home(code)] and other_code not in _VARIANT_HOMES
+    return other_branch in tree.path_to(branch) and _clash(tree, other_branch, other_code, branch, code)

@@ -1,0 +1,49 @@
+"""The territories that the labeller tells apart, as numbers, and their hierarchy.
+
+They are the nomenclature's bronchi as far as the labelled data goes. So LB1+2 and LB7+8 are single territories here,
+and `fused.py` divides them afterwards.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from airwaytree.labeling.nomenclature import BRONCHI, lineage
+
+_UNDIVIDED = ("LB1", "LB2", "LB7", "LB8")
+_WITH_THREE_SUBSEGMENTS = ("RB6", "RB10", "LB1+2", "LB3", "LB6", "LB10")
+
+
+def _is_territory(code: str) -> bool:
+    bronchus = BRONCHI[code]
+    if bronchus.level != "subsegment":
+        return bronchus.level != "variant" and code not in _UNDIVIDED
+    letters = code.removeprefix(str(bronchus.parent))
+    has_letter = letters in ("a", "b") or (letters == "c" and bronchus.parent in _WITH_THREE_SUBSEGMENTS)
+    return has_letter and bronchus.parent != "LB7"
+
+
+CODES = tuple(filter(_is_territory, BRONCHI))  # parents before children
+NUMBER = {code: number for number, code in enumerate(CODES)}
+TRACHEA = NUMBER["Trachea"]
+
+# WITHIN[t, u]: territory t is u or a part of it.
+WITHIN = np.array([[above in lineage(code) for above in CODES] for code in CODES])
+DEPTH = WITHIN.sum(axis=1) - 1
+PARTS = [np.flatnonzero(WITHIN[:, whole] & (DEPTH[whole] + 1 == DEPTH)).tolist() for whole in range(len(CODES))]
+SEGMENTS = [number for number, code in enumerate(CODES) if BRONCHI[code].level == "segment"]
+# The segment that each territory is or lies in, or -1.
+SEGMENT_OF = np.where(WITHIN[:, SEGMENTS].any(axis=1), np.array(SEGMENTS)[WITHIN[:, SEGMENTS].argmax(axis=1)], -1)
+SAME_SEGMENT = SEGMENT_OF[:, None] == SEGMENT_OF
+
+
+@cache
+def territory_of(code: str) -> int:
+    """The smallest territory that holds a bronchus."""
+    return next(NUMBER[above] for above in reversed(lineage(code)) if above in NUMBER)
+
+
+def enclosing(members: np.ndarray) -> np.ndarray:
+    """For each row of flags (..., territories), the smallest territory that holds all those flagged."""
+    holds_all = members.astype(np.float32) @ (~WITHIN).astype(np.float32) == 0
+    return np.where(holds_all, DEPTH, -1).argmax(axis=-1)
