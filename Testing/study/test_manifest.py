@@ -7,7 +7,10 @@ from airwaytree.study import load_trees, manifest, run_study
 from airwaytree.study.manifest import read_manifest
 from Testing.study.helpers import rows_of, statuses
 
-CLEAN = "case,subject,visit,mask,labels,lung_mask,height,group\n007,s1,1,a.nii,2-5,l/a.nii,172.5,Zo\u00eb\nB,s1,2,b.nii,,,,\n"
+CLEAN = """case,subject,visit,mask,labels,lung_mask,height,group
+007,s1,1,a.nii,2-5,l/a.nii,172.5,Zo\u00eb
+B,s1,2,b.nii,,,,
+"""
 
 
 def read(folder, text):

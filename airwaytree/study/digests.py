@@ -36,8 +36,6 @@ def _parts(path: Path) -> list[Path]:
     if path.suffix.lower() in (".mhd", ".nhdr"):
         header = path.read_text(encoding="utf-8", errors="replace")
         names = re.findall(r"^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", header, flags=re.MULTILINE)
-    elif path.suffix.lower() == ".hdr":
-        names = [f"{path.stem}.img", f"{path.stem}.img.gz"]
     return [path, *(path.parent / name for name in names if (path.parent / name).is_file())]
 
 
@@ -46,6 +44,8 @@ def _plain(value: Any) -> Any:
         return [value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
     if is_dataclass(value):
         return [getattr(value, field.name) for field in fields(value)]
+    if isinstance(value, frozenset):
+        return sorted(value)
     if isinstance(value, Path | np.generic):
         return str(value)
     raise TypeError(f"cannot digest a {type(value).__name__}")
