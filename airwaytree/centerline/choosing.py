@@ -92,7 +92,9 @@ def choose_values(grid: Mask, runs: ValueRuns, labels: str | None) -> Mask:
             raise InputError(f"{grid.source} has no label {labels}. Its labels are: {listed}.")
     elif len(values) == 1 or _is_one_tree(grid, runs):
         kept = np.ones(len(runs.values), dtype=bool)
-        notes = [Note("labels-joined", f"The {len(values)} labels form one tree, so all were used.")] * (len(values) > 1)
+        notes = [Note("labels-joined", f"The {len(values)} labels form one tree, so all were used.")] * (
+            len(values) > 1
+        )
     else:
         raise InputError(
             f"{grid.source} has several labels ({listed}), and nothing tells which is the airway. "

@@ -71,7 +71,9 @@ def _read(header: Header, source: str, path: Path | None, labels: str | None) ->
     def scan_layer(layer: int) -> ValueRuns:
         return scan(chunks_of(array[:, layer]), source)
 
-    return choose_segments(grid, scan_layer, segments, labels) if segments else choose_values(grid, scan_layer(0), labels)
+    return (
+        choose_segments(grid, scan_layer, segments, labels) if segments else choose_values(grid, scan_layer(0), labels)
+    )
 
 
 def _size(header: Header, source: str) -> tuple[int, int, int]:

@@ -41,14 +41,15 @@ class Tree:
     ) -> "Tree":
         """A tree from one list of points, and optionally of radii, a branch."""
         offsets = np.cumsum([0, *map(len, points)])
+        known = np.full(offsets[-1], np.nan) if radii is None else np.concatenate(radii, dtype=float)
+        return cls.from_arrays(np.asarray(parents, dtype=np.intp), offsets, np.concatenate(points, dtype=float), known)
+
+    @classmethod
+    def from_arrays(cls, parents: Indices, offsets: Indices, points: Vectors, radii: Floats) -> "Tree":
+        """A tree numbered in order, with nothing bridged or leaked."""
+        count = len(parents)
         return cls(
-            parents=np.asarray(parents, dtype=np.intp),
-            offsets=offsets,
-            points=np.concatenate(points, dtype=float),
-            radii=np.full(offsets[-1], np.nan) if radii is None else np.concatenate(radii, dtype=float),
-            ids=np.arange(len(points)),
-            bridged=np.zeros(offsets[-1], dtype=bool),
-            leaked=np.zeros(len(points), dtype=bool),
+            parents, offsets, points, radii, np.arange(count), np.zeros(len(points), bool), np.zeros(count, bool)
         )
 
     def __len__(self) -> int:

@@ -1,0 +1,110 @@
+"""The finished centerlines: centred, meeting at the true forks, pruned, smooth and inside the lumen."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from airwaytree.arrays import Flags, Indices, Vectors
+from airwaytree.centerline.axes import THIN_VOXELS, centre_axes, end_lines, fit_forks, fit_tips, join
+from airwaytree.centerline.cells import follow
+from airwaytree.centerline.lumen import Lumen
+from airwaytree.centerline.profiles import resampled, smoothed
+from airwaytree.centerline.skeleton import Skeleton
+from airwaytree.tree import Tree
+
+MIN_LEAF_MM = 5.0
+MIN_STEM_RADII = 0.5  # two forks closer than this, or than a voxel and a half, are one trifurcation
+_NEARBY = np.array(list(product(range(-2, 3), repeat=3)))
+
+
+def fit_curves(skeleton: Skeleton, lumen: Lumen) -> tuple[Tree, Indices, int]:
+    """The tree in the lumen's frame, each cell's branch (or -1), and how many leaves were too short."""
+    owners = skeleton.cells.nearest(skeleton.nodes, skeleton.radii)
+    pruned = 0
+    while True:
+        tree, stubs = _fit(skeleton, owners, lumen)
+        short = _short_leaves(tree)
+        if not short.any():
+            break
+        pruned += int(short.sum())
+        skeleton, owners = _without_branches(skeleton, owners, short)
+    tree, index = _without_stubs(tree, stubs)
+    tree = resampled(tree, lumen.voxel_mm)
+    tree = replace(tree, points=smoothed(tree, (0.5 * tree.radii / lumen.voxel_mm).clip(min=1)))
+    return tree, np.append(index[skeleton.branches], -1)[owners], pruned
+
+
+def into_lumen(points: Vectors, lumen: Lumen) -> tuple[Vectors, Flags]:
+    """The points moved as little as possible into voxels of the mask, and which are too far from any for that."""
+    places = points / lumen.spacing
+    voxels = np.rint(places)
+    outside = np.flatnonzero(~in_mask(points, lumen))
+    nearby = voxels[outside, None] + _NEARBY
+    distances = (((np.abs(nearby - places[outside, None]) - 0.5).clip(min=0) * lumen.spacing) ** 2).sum(axis=2)
+    distances[~in_mask(nearby * lumen.spacing, lumen)] = np.inf
+    stranded = np.zeros(len(points), dtype=bool)
+    stranded[outside] = np.isinf(distances).all(axis=1)
+    voxels[outside] += _NEARBY[distances.argmin(axis=1)] * ~stranded[outside, None]
+    return places.clip(voxels - 0.48, voxels + 0.48) * lumen.spacing, stranded
+
+
+def in_mask(points: Vectors, lumen: Lumen) -> Flags:
+    voxels = lumen.at(points)
+    return (voxels >= 0) & ~lumen.filled[voxels]
+
+
+def _fit(skeleton: Skeleton, owners: Indices, lumen: Lumen) -> tuple[Tree, Flags]:
+    """A curve for each of the skeleton's branches, and which are mere stubs within one fork."""
+    axes, trust = centre_axes(skeleton, owners)
+    raw, radii = skeleton.tree, skeleton.radii[skeleton.lasts]
+    proximal, distal = (end_lines(axes, trust, end, lumen.voxel_mm) for end in (False, True))
+    leaves = raw.child_counts == 0
+    stubs = np.zeros(len(raw), dtype=bool)
+    while True:
+        ends = fit_forks(skeleton, proximal, distal, follow(np.where(stubs, raw.parents, -1)), lumen)
+        was, now = raw.ends - raw.ends[raw.parents], ends - ends[raw.parents]
+        reversed_ = np.einsum("ij,ij->i", was, now) < 0
+        too_short = np.linalg.norm(now, axis=1) < np.maximum(MIN_STEM_RADII * radii, 1.5 * lumen.voxel_mm)
+        more = (reversed_ | too_short) & ~leaves & ~stubs & (raw.parents >= 0)
+        if not more.any():
+            break
+        stubs |= more
+
+    tips = fit_tips(
+        np.vstack([axes.starts[0], axes.ends[leaves]]),
+        np.vstack([-proximal.directions[0], distal.directions[leaves]]),
+        np.append(skeleton.radii[0], radii[leaves]),
+        lumen,
+    )
+    ends[leaves] = np.where(radii[leaves, None] < THIN_VOXELS * lumen.voxel_mm, raw.ends[leaves], tips[1:])
+    overshoot = np.einsum("ij,ij->i", axes.ends - ends, distal.directions)
+    clear = np.where(leaves, overshoot + radii / 2, np.maximum(radii, np.linalg.norm(ends - raw.ends, axis=1)))
+    return join(axes, tips[0], ends, clear), stubs
+
+
+def _short_leaves(tree: Tree) -> Flags:
+    """Leaves to prune. Of short siblings the longest stays, to carry its parent on to the tip."""
+    short = (tree.child_counts == 0) & (tree.lengths < MIN_LEAF_MM) & (tree.parents >= 0)
+    for parent in np.flatnonzero(np.bincount(tree.parents[short], minlength=len(tree)) == tree.child_counts.clip(1)):
+        short[max(tree.children[parent], key=lambda child: tree.lengths[child])] = False
+    return short
+
+
+def _without_branches(skeleton: Skeleton, owners: Indices, dropped: Flags) -> tuple[Skeleton, Indices]:
+    """The pruned skeleton, in which the cells of each dropped leaf belong to its fork."""
+    gone = dropped[skeleton.branches]
+    pruned = skeleton.without(gone)
+    node_of = np.full(len(skeleton.cells), -1)
+    node_of[pruned.nodes] = np.arange(len(pruned.nodes))
+    heirs = node_of[skeleton.nodes[follow(np.where(gone, skeleton.parents, -1))]]
+    return pruned, np.append(heirs, -1)[owners]
+
+
+def _without_stubs(tree: Tree, stubs: Flags) -> tuple[Tree, Indices]:
+    """The tree with each stub's children hung on the branch above, and each old branch's new index."""
+    index = (np.cumsum(~stubs) - 1)[follow(np.where(stubs, tree.parents, -1))]
+    kept = ~stubs[tree.point_branches]
+    parents = np.append(-1, index[tree.parents[~stubs][1:]])
+    offsets = np.append(0, np.cumsum(np.diff(tree.offsets)[~stubs]))
+    return Tree.from_arrays(parents, offsets, tree.points[kept], tree.radii[kept]), index

@@ -1,0 +1,63 @@
+"""The lumen's cross-section at every centerline point, from a fan of rays at right angles to the centerline."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from airwaytree.arrays import Flags, Floats, Indices, unit
+from airwaytree.centerline.lumen import Lumen
+from airwaytree.centerline.profiles import branch_sums, filled_along, tangents, window_sums
+from airwaytree.centerline.rays import cast
+from airwaytree.tree import Tree
+
+RAYS = 16
+MIN_WALL_SHARE = 0.6  # of a section's rays must reach the branch's own wall; the others open into a neighbour
+MIN_DIAMETER_VOXELS = 2.0  # along the coarsest axis
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def with_sections(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> Tree:
+    """The tree with its `sections`, and with `radii` that follow them."""
+    least = MIN_DIAMETER_VOXELS * lumen.spacing.max()
+    lengths, angles, on_wall = _fans(tree, lumen, voxel_branches)
+    sections = _ellipses(lengths, angles, on_wall)
+    measured = (on_wall.mean(axis=1) >= MIN_WALL_SHARE) & ~tree.bridged
+    weights = measured * 1.0
+    sections = window_sums(tree, sections * weights[:, None], 1.5) / window_sums(tree, weights, 1.5).clip(1e-9)[:, None]
+    sections[~measured] = np.nan
+    radii = filled_along(tree, sections[:, 0] / 2, tree.radii)
+
+    # Keeping only the wider sections of a branch near the limit would overstate its diameter.
+    too_fine = sections[:, 0] < least
+    mostly_too_fine = branch_sums(tree, too_fine * 1.0) > branch_sums(tree, weights) / 3
+    sections[too_fine | mostly_too_fine[tree.point_branches]] = np.nan
+    return replace(tree, radii=radii.clip(min=lumen.spacing.min() / 2), sections=sections)
+
+
+def _fans(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> tuple[Floats, Floats, Flags]:
+    """(P, RAYS) each ray's length and angle, and whether it ended on its own branch's wall."""
+    along = tangents(tree, (tree.radii / lumen.voxel_mm).clip(min=2))
+    first = unit(np.cross(along, np.eye(3)[np.abs(along).argmin(axis=1)]))
+    second = np.cross(along, first)
+    # Each fan is turned a little from the last, so that the corners of voxels average out.
+    angles = 2 * np.pi / RAYS * (np.arange(RAYS) + (np.arange(len(along)) * _GOLDEN % 1)[:, None]).astype(np.float32)
+    directions = np.cos(angles)[..., None] * first[:, None] + np.sin(angles)[..., None] * second[:, None]
+    limits = np.repeat(3 * tree.radii + 2 * lumen.spacing.max(), RAYS)
+    lengths, last = cast(lumen, np.repeat(tree.points, RAYS, axis=0), directions.reshape(-1, 3), limits)
+    on_wall = (last >= 0) & (voxel_branches[last] == np.repeat(tree.point_branches, RAYS))
+    return lengths.reshape(-1, RAYS), angles, on_wall.reshape(-1, RAYS)
+
+
+def _ellipses(lengths: Floats, angles: Floats, on_wall: Flags) -> Floats:
+    """(P, 3) the diameter of the circle of equal area, and the axes of the ellipse of equal area and proportions."""
+    typical = (lengths * on_wall).sum(axis=1, keepdims=True) / on_wall.sum(axis=1, keepdims=True).clip(min=1)
+    lengths = np.where(on_wall, lengths, typical).clip(min=1e-6)
+    squares = lengths**2
+    turns = np.cos(angles) + 1j * np.sin(angles)
+    area = squares.mean(axis=1) / 2  # this and the moments below are all over 2 pi
+    centroid = (squares * lengths * turns).mean(axis=1) / 3 / area
+    spread = (squares**2).mean(axis=1) / 4 / area - np.abs(centroid) ** 2
+    elongation = np.abs((squares**2 * turns**2).mean(axis=1) / 4 / area - centroid**2)
+    stretch = ((spread + elongation) / (spread - elongation).clip(min=1e-15)) ** 0.25
+    diameters = 2 * np.sqrt(2 * area)
+    return np.column_stack([diameters, diameters / stretch, diameters * stretch])
