@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.20)
+
+project(AirwayTreeAnalysis)
+
+# THE REPOSITORY'S URL IS NOT SET YET. Its one home is "scm_url" in Resources/AirwayTreeAnalysis.json.
+file(READ "${CMAKE_CURRENT_SOURCE_DIR}/Resources/AirwayTreeAnalysis.json" index_entry)
+string(JSON repository_url GET "${index_entry}" scm_url)
+
+set(EXTENSION_HOMEPAGE "${repository_url}")
+set(EXTENSION_CONTRIBUTORS "The AirwayTreeAnalysis contributors")
+set(EXTENSION_DESCRIPTION "Centerline trees, branching rules and bronchus names from CT airway segmentations. For research use.")
+set(EXTENSION_ICONURL "${repository_url}/raw/main/Resources/AirwayTreeAnalysis.png")
+set(EXTENSION_SCREENSHOTURLS "${repository_url}/raw/main/docs/images/slicer-names.png ${repository_url}/raw/main/docs/images/slicer-rules.png")
+set(EXTENSION_DEPENDS "NA")
+set(EXTENSION_LICENSE_FILE "${CMAKE_CURRENT_SOURCE_DIR}/LICENSE")
+
+find_package(Slicer REQUIRED)
+include(${Slicer_USE_FILE})
+
+# The shared package is installed beside the modules, in a folder that Slicer puts on Python's path.
+file(GLOB_RECURSE package_files RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS "airwaytree/*")
+list(FILTER package_files EXCLUDE REGEX "__pycache__|/\\.")
+set(package_scripts ${package_files})
+list(FILTER package_scripts INCLUDE REGEX "\\.py$")
+list(FILTER package_files EXCLUDE REGEX "\\.py$")
+slicerMacroBuildScriptedModule(NAME AirwayTreePackage SCRIPTS ${package_scripts} RESOURCES ${package_files})
+
+add_subdirectory(AirwayTreeHMM)
+add_subdirectory(AirwayAtlasLabeling)
+
+include(${Slicer_EXTENSION_GENERATE_CONFIG})
+include(${Slicer_EXTENSION_CPACK})

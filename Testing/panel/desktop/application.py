@@ -1,0 +1,97 @@
+"""The little of the desktop application that the modules use, around a real slicer-core scene."""
+
+import importlib.util
+import os
+import sys
+import unittest
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+
+import slicer
+from PySide6 import QtCore, QtWidgets
+
+from Testing.panel.desktop import pythonqt, widgets
+
+ROOT = Path(__file__).parents[3]
+
+
+class FileDialog:
+    """Answers with what a test has put in `answers`. An empty string is Cancel."""
+
+    def __init__(self):
+        self.answers = []
+
+    def getOpenFileName(self, parent, caption, start, name_filter):
+        return str(self.answers.pop(0))
+
+    getSaveFileName = getOpenFileName
+
+    def getExistingDirectory(self, parent, caption):
+        return str(self.answers.pop(0))
+
+
+class ScriptedLoadableModule:
+    def __init__(self, parent):
+        self.parent = parent
+
+
+class ScriptedLoadableModuleWidget:
+    def __init__(self, parent):
+        self.moduleName = type(self).__name__.removesuffix("Widget")
+        self.parent, self.layout = parent, parent.layout()
+
+    def resourcePath(self, name):
+        return str(Path(sys.modules[self.moduleName].__file__).parent / "Resources" / name)
+
+    def setup(self):
+        pass
+
+
+class ScriptedLoadableModuleTest(unittest.TestCase):
+    def delayDisplay(self, message):
+        pass
+
+
+def _module(name, **members):
+    module = sys.modules[name] = ModuleType(name)
+    vars(module).update(members)
+    return module
+
+
+def install():
+    """Make `qt` and `slicer.ScriptedLoadableModule` importable. `qt` has only the classes that the panels use."""
+    if "qt" not in sys.modules:
+        os.environ["QT_QPA_PLATFORM"] = "offscreen"
+        classes = (QtCore.QTimer, QtWidgets.QTableWidgetItem)
+        _module(
+            "qt",
+            application=QtWidgets.QApplication([]),
+            QFile=QtCore.QFile,
+            QFileDialog=FileDialog(),
+            QUiLoader=pythonqt.constructor(widgets.Loader),
+            **{qt_class.__name__: pythonqt.constructor(qt_class) for qt_class in classes},
+        )
+        bases = (ScriptedLoadableModule, ScriptedLoadableModuleWidget, ScriptedLoadableModuleTest)
+        slicer.ScriptedLoadableModule = _module("slicer.ScriptedLoadableModule", **{c.__name__: c for c in bases})
+        sys.modules.pop("airwaytree.panel.module", None)  # another test may have imported it without them
+    return sys.modules["qt"]
+
+
+def load_module(name, folder=None):
+    """Import a module file by its path, as Slicer does."""
+    spec = importlib.util.spec_from_file_location(name, (folder or ROOT / name) / f"{name}.py")
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+def open_widget(name, folder=None):
+    """A module's widget, set up and entered, in a window as wide as Slicer's module panel."""
+    window = QtWidgets.QWidget()
+    QtWidgets.QVBoxLayout(window)
+    window.setFixedWidth(480)
+    widget = getattr(load_module(name, folder), f"{name}Widget")(pythonqt.Proxy(window))
+    widget.setup()
+    window.show()
+    widget.enter()
+    return SimpleNamespace(widget=widget, window=window)

@@ -1,0 +1,179 @@
+import numpy as np
+import pytest
+import slicer
+from scipy.spatial import KDTree
+
+from airwaytree.labeling import bundled_atlas, read_atlas
+from airwaytree.scene.sample import load_sample
+from Testing.scene.fixtures import (
+    add_labelmap,
+    add_segmentation,
+    erase_lowest_slices,
+    labels_of,
+    lung_image,
+    mask_image,
+    put_under_transform,
+    save_and_reload,
+)
+
+LABELING = "AirwayAtlasLabeling"
+
+
+@pytest.fixture
+def user(user_at):
+    """At the panel, with a named tree. It is extracted in this process, which is quicker than Apply's child."""
+    user, node = user_at(LABELING), add_segmentation()
+    user.logic.process(node)
+    user.apply()
+    return user
+
+
+def results(user):
+    return user.logic.results(user.panel.node)
+
+
+def click_in_a_view(scene, point):
+    """What Slicer's views do with a click while a point is being placed."""
+    interaction = scene.GetFirstNodeByClass("vtkMRMLInteractionNode")
+    assert interaction.GetCurrentInteractionMode() == interaction.Place
+    placing = scene.GetNodeByID(scene.GetFirstNodeByClass("vtkMRMLSelectionNode").GetActivePlaceNodeID())
+    placing.AddControlPointWorld(list(point))
+    interaction.SwitchToViewTransformMode()
+
+
+def test_one_click_names_the_sample_and_two_more_correct_a_name(scene, user_at):
+    user = user_at(LABELING)
+    assert not user.find("applyButton").isEnabled()
+    load_sample()
+    user.click("applyButton")
+    assert user.find("progressBar").isVisible() and not user.find("applyButton").isEnabled()
+    user.wait()
+    assert not user.read("statusLabel") and "bronchi named" in user.read("summaryLabel")
+    assert ["RB6", "right lower lobe superior segment"] in [[row[0], row[3]] for row in user.rows()]
+
+    runner_up = {row[0]: row[2] for row in user.rows()}["RB9"]
+    place = labels_of(results(user)["markups"])["RB9"]
+    user.click_row("RB9")
+    user.click("renameButton")
+    assert runner_up != "RB9" and [runner_up, "pinned"] in [row[:2] for row in user.rows()]
+    analysis = user.logic.analysis(user.panel.node)
+    assert analysis.naming.names[KDTree(analysis.tree.points_at([0.5])[:, 0]).query(place)[1]] == runner_up
+
+
+def test_a_row_highlights_its_branch_and_centres_the_slices(scene, user):
+    red = slicer.vtkMRMLSliceNode()
+    scene.AddNode(red)
+    user.click_row("LB6")
+    place = labels_of(results(user)["markups"])["LB6"]
+    np.testing.assert_allclose(slicer.util.arrayFromVTKMatrix(red.GetSliceToRAS())[:3, 3], place, atol=1e-3)
+    assert np.linalg.norm(slicer.util.arrayFromModelPoints(results(user)["highlight"]).mean(axis=0) - place) < 2
+    assert "LB6, left lower lobe superior segment" in user.read("selectedLabel")
+    user.click("curveButton")
+    (curve,) = scene.GetNodesByClass("vtkMRMLMarkupsCurveNode")
+    assert curve.GetName() == "Case LB6"
+    assert KDTree(slicer.util.arrayFromMarkupsCurvePoints(curve)).query(place)[0] < 0.5
+
+
+def test_swap_delete_and_undo_across_a_reload(scene, user, tmp_path):
+    first, rows = labels_of(results(user)["markups"]), user.rows()
+    user.click_row("RB4")
+    user.choose("nameBox", "RB5,")
+    user.click("swapButton")
+    np.testing.assert_allclose(labels_of(results(user)["markups"])["RB4"], first["RB5"])
+
+    tree = user.logic.analysis(user.panel.node).tree
+    twig = tree.points_at([0.8])[-1, 0]
+    user.click("pickButton")
+    click_in_a_view(scene, twig)
+    assert "an unnamed branch of" in user.read("selectedLabel")
+    user.click("deleteButton")
+    assert len(user.logic.analysis(user.panel.node).tree) < len(tree)
+    assert not user.find("deleteButton").isEnabled()
+    user.choose("colouringBox", "Lobe")
+    user.click("subsegmentsCheck")
+
+    corrected = user.rows()
+    save_and_reload(scene, tmp_path / "scene.mrb")
+    assert user.rows() == corrected and not user.read("statusLabel")
+    assert user.find("colouringBox").currentText() == "Lobe" and user.find("subsegmentsCheck").isChecked()
+    user.apply()
+    assert user.rows() == corrected
+    user.click("undoButton")
+    user.click("undoButton")
+    assert user.rows() == rows and not user.find("undoButton").isEnabled()
+
+
+def test_mistakes_are_told_in_the_panel(user, tmp_path):
+    user.click_row("Trachea")
+    user.click("deleteButton")
+    assert user.read("statusLabel").startswith("The trachea cannot be deleted.")
+    (tmp_path / "notes.npz").write_text("not an atlas")
+    user.expand("advancedSection")
+    user.click("loadAtlasButton", tmp_path / "notes.npz")
+    assert "notes.npz" in user.read("statusLabel") and user.read("atlasLabel") == "Bundled"
+    user.click("addToAtlasButton", tmp_path / "notes.npz")
+    user.wait()
+    assert "notes.npz" in user.read("statusLabel") and (tmp_path / "notes.npz").read_text() == "not an atlas"
+    user.click("reportButton", "")
+    assert not user.read("statusLabel")
+
+
+def test_an_edit_in_another_module_is_noticed(user, user_at):
+    user.widget.exit()
+    erase_lowest_slices(user.panel.airways.node)
+    assert "have changed" in user_at(LABELING).read("statusLabel")
+    user.apply()
+    assert not user.read("statusLabel")
+    put_under_transform(user.panel.airways.node, np.diag([1.1, 1, 1, 1]))
+    assert "have changed" in user.read("statusLabel")
+
+
+def test_a_corrected_case_goes_into_the_users_atlas_which_then_names_it(user, tmp_path):
+    path = tmp_path / "mine.npz"
+    user.click("addToAtlasButton", path)
+    user.wait()
+    assert user.read("statusLabel").startswith("Added to mine.npz")
+    assert read_atlas(path).provenance != bundled_atlas().provenance
+    user.expand("advancedSection")
+    user.click("loadAtlasButton", path)
+    user.choose("methodBox", "As published")
+    user.type("heightBox", "175")
+    user.apply()
+    settings = user.logic.analysis(user.panel.node).settings
+    assert (settings.method, settings.height_cm) == ("paper", 175)
+    assert settings.atlas.provenance == read_atlas(path).provenance
+    user.click("bundledAtlasButton")
+    assert user.logic.analysis(user.panel.node).settings.atlas is None
+
+
+def test_one_patients_orientation_and_lungs_do_not_carry_over_to_the_next(user):
+    add_labelmap(lung_image(), "Lungs")
+    put_under_transform(user.panel.airways.node, np.diag([-1, 1, 1, 1]))
+    user.expand("advancedSection")
+    user.choose("lungSelector", "Lungs")
+    user.apply()
+    assert not user.rows() and "No names were given" in user.read("summaryLabel")
+    user.choose("orientationBox", "Situs inversus")
+    user.apply()
+    assert user.rows() and "lungs of 7.68 L" in user.read("summaryLabel")
+
+    add_segmentation(mask_image(), "Next")
+    user.choose("inputSelector", "Next")
+    assert user.find("orientationBox").currentText() == "As the image says" and user.panel.lungs.node is None
+    assert not user.rows()
+    user.choose("inputSelector", "Case")
+    assert user.find("orientationBox").currentText() == "Situs inversus" and user.panel.lungs.node.GetName() == "Lungs"
+
+
+def test_the_route_to_a_placed_point_and_the_report(scene, user, tmp_path):
+    user.expand("routeSection")
+    user.click("placeTargetButton")
+    user.click("routeButton")
+    assert "Target has no point yet" in user.read("statusLabel")
+    click_in_a_view(scene, labels_of(results(user)["markups"])["RB1"])
+    user.click("routeButton")
+    assert "RUL, right upper lobe bronchus" in user.read("routeLabel")
+    assert results(user)["route"].IsA("vtkMRMLMarkupsCurveNode")
+
+    user.click("reportButton", tmp_path / "report.html")
+    assert "right upper lobe apical segment" in (tmp_path / "report.html").read_text()

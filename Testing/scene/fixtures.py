@@ -1,0 +1,126 @@
+"""A fresh slicer-core scene for each test, which fails the test on any VTK error or unhandled exception."""
+
+import logging
+import sys
+from functools import cache
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import slicer
+import vtk
+
+from airwaytree.scene import headless
+from airwaytree.synthetic import synthetic_airways, synthetic_mask
+
+SPACING_MM = 0.8
+
+
+@pytest.fixture
+def problems():
+    return []
+
+
+@pytest.fixture
+def scene(problems, monkeypatch, caplog):
+    scene = headless.start().scene
+
+    @vtk.calldata_type(vtk.VTK_STRING)
+    def record(_window, _event, message):
+        problems.append(message)
+
+    window = vtk.vtkOutputWindow.GetInstance()
+    tags = [window.AddObserver(event, record) for event in ("ErrorEvent", "WarningEvent")]
+    monkeypatch.setattr(sys, "excepthook", lambda _kind, error, _trace: problems.append(error))  # observers and slots
+    yield scene
+    scene.Clear()
+    for tag in tags:
+        window.RemoveObserver(tag)
+    problems += [entry.exc_text for entry in caplog.get_records("call") if entry.levelno >= logging.ERROR]
+    assert not problems
+
+
+@cache
+def mask_image(seed=0):
+    return synthetic_mask(seed, SPACING_MM)
+
+
+def add_labelmap(image, name="labels", node_class="vtkMRMLLabelMapVolumeNode"):
+    matrix = np.eye(4)
+    matrix[:3] = np.column_stack([np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing(), image.GetOrigin()])
+    node = slicer.mrmlScene.AddNewNodeByClass(node_class, name)
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(np.diag([-1, -1, 1, 1]) @ matrix))
+    slicer.util.updateVolumeFromArray(node, sitk.GetArrayFromImage(image))
+    return node
+
+
+def add_segmentation(image=None, name="Case", segment_names=("airway",)):
+    """Imported by Slicer's own code, with a segment a label."""
+    labels = add_labelmap(mask_image() if image is None else image)
+    labels.CreateDefaultDisplayNodes()
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
+    node.CreateDefaultDisplayNodes()
+    slicer.vtkSlicerSegmentationsModuleLogic.ImportLabelmapToSegmentationNode(labels, node)
+    slicer.mrmlScene.RemoveNode(labels)
+    for number, segment_name in enumerate(segment_names):
+        node.GetSegmentation().GetNthSegment(number).SetName(segment_name)
+    return node
+
+
+def lung_image():
+    """Two boxes on a coarse grid, labelled 1 and 2, around the synthetic tree's two sides. Each is 3,840 mL."""
+    array = np.zeros((60, 50, 70), dtype=np.uint8)
+    array[5:55, 5:45, 4:34], array[5:55, 5:45, 36:66] = 1, 2
+    image = sitk.GetImageFromArray(array)
+    image.SetSpacing((4.0, 4.0, 4.0))
+    tree = synthetic_airways().tree
+    centre = (tree.points.min(axis=0) + tree.points.max(axis=0)) / 2 * (-1, -1, 1)
+    image.SetOrigin((centre - (140, 100, 120)).tolist())
+    return image
+
+
+def add_point(position, name="Point"):
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", name)
+    node.AddControlPoint(list(position))
+    return node
+
+
+def put_under_transform(node, matrix):
+    transform = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    transform.SetMatrixTransformToParent(slicer.util.vtkMatrixFromArray(np.array(matrix, dtype=float)))
+    node.SetAndObserveTransformNodeID(transform.GetID())
+    return transform
+
+
+def voxels_of(node):
+    """The [k, j, i] array of a segmentation's first layer. Writing to it edits the segmentation."""
+    image = node.GetSegmentation().GetLayerDataObject(0)
+    return vtk.util.numpy_support.vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
+
+
+def erase_lowest_slices(node, count=12):
+    voxels = voxels_of(node)
+    lowest = np.flatnonzero(voxels.any(axis=(1, 2)))[0]
+    voxels[lowest : lowest + count] = 0
+    node.GetSegmentation().GetLayerDataObject(0).Modified()
+
+
+def labels_of(markups):
+    """Each label's world position."""
+    points = slicer.util.arrayFromMarkupsControlPoints(markups, world=True)
+    return {markups.GetNthControlPointLabel(index): point for index, point in enumerate(points)}
+
+
+def column(table_node, name):
+    values = table_node.GetTable().GetColumnByName(name)
+    return [values.GetValue(row) for row in range(values.GetNumberOfValues())]
+
+
+def node_ids(scene):
+    return {node.GetID() for node in scene.GetNodes()}
+
+
+def save_and_reload(scene, path):
+    assert scene.WriteToMRB(str(path))
+    scene.Clear()
+    assert scene.ReadFromMRB(str(path), True)

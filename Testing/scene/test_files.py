@@ -1,0 +1,93 @@
+import base64
+import json
+import subprocess
+import sys
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from airwaytree.errors import InputError
+from airwaytree.scene import write_scene_file
+from airwaytree.scene.case import SceneCase
+from airwaytree.scene.choices import Choices
+from airwaytree.scene.names_logic import NamesLogic
+from airwaytree.scene.packing import unpack
+from airwaytree.study import analyze, analyze_tree
+from airwaytree.synthetic import synthetic_airways
+from Testing.scene.fixtures import labels_of, mask_image, node_ids
+
+VERSION_1 = json.loads(Path(__file__).with_name("case-version-1.json").read_text())
+JSON_VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=5), inner, max_size=3),
+    max_leaves=8,
+)
+
+
+def test_a_scene_file_holds_both_modules_results_and_can_be_corrected(scene, tmp_path):
+    analysis, before = analyze(mask_image()), node_ids(scene)
+    write_scene_file(tmp_path / "first.mrb", analyze_tree(synthetic_airways(1).tree))
+    write_scene_file(tmp_path / "scene.mrb", analysis)
+    assert node_ids(scene) == before
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["first.mrb", "scene.mrb"]
+
+    assert scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+    (case,) = SceneCase.all(scene)
+    nodes = case.results()
+    assert nodes["rules.branches"].GetNumberOfRows() == len(analysis.tree)
+    assert nodes["rules.markups"].GetNumberOfControlPoints() == len(analysis.bifurcations)
+    assert nodes["names.model"].GetPolyData().GetCellData().HasArray("segment")
+    assert nodes["names.segmentation"].GetSegmentation().GetSegment("RB6").GetTerminology()
+    labels = labels_of(nodes["names.markups"])
+    NamesLogic().swap(nodes["names.segmentation"], "RB4", "RB5")
+    np.testing.assert_allclose(labels_of(nodes["names.markups"])["RB4"], labels["RB5"], atol=1e-3)
+
+
+def test_the_command_writes_a_scene(tmp_path):
+    import SimpleITK as sitk
+
+    sitk.WriteImage(mask_image(), tmp_path / "airway.nii.gz")
+    command = [sys.executable, "-m", "airwaytree", "analyze", "airway.nii.gz", "--out", "out", "--scene"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "vtk" not in run.stdout + run.stderr
+    assert (tmp_path / "out" / "airway" / "scene.mrb").stat().st_size > 100_000
+
+
+def test_a_case_saved_by_version_1_opens():
+    tree, mask, voxel_branches = unpack(VERSION_1["tree"])
+    assert tree.parents.tolist() == [-1, 0, 0]
+    assert mask.voxels.tolist() == [5, 6, 9] and voxel_branches.tolist() == [0, 0, 2]
+    choices = Choices.from_text(VERSION_1["choices"])
+    assert [(one.action, one.name) for one in choices.corrections] == [("name", "RMB"), ("delete", None)]
+    assert Choices.from_text(choices.to_text()) == choices
+
+
+def test_a_newer_case_is_refused():
+    with pytest.raises(InputError, match="format version is 2"):
+        Choices.from_text(VERSION_1["choices"].replace('"format_version": 1', '"format_version": 2'))
+
+
+def damaged(document, data):
+    place = document
+    while isinstance(inner := place[key := data.draw(st.sampled_from(sorted(place)))], dict) and data.draw(
+        st.booleans()
+    ):
+        place = inner
+    place[key] = data.draw(JSON_VALUES)
+    return json.dumps(document)
+
+
+@given(st.data())
+def test_a_damaged_case_opens_or_is_refused(data):
+    document = json.loads(zlib.decompress(base64.b64decode(VERSION_1["tree"])))
+    texts = [base64.b64encode(zlib.compress(damaged(document, data).encode())).decode(), data.draw(st.text())]
+    for text in [*texts, VERSION_1["tree"][: data.draw(st.integers(0, 200))]]:
+        with suppress(InputError):
+            assert len(unpack(text)) == 3
+    with suppress(InputError):
+        assert isinstance(Choices.from_text(damaged(json.loads(VERSION_1["choices"]), data)).corrections, list)

@@ -1,0 +1,64 @@
+"""What the two module files share. Importing it needs no Qt, so that their logic classes work on `slicer-core`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from airwaytree.scene.i18n import tr as _
+from airwaytree.scene.sample import load_sample
+
+try:
+    from slicer.ScriptedLoadableModule import (
+        ScriptedLoadableModule,
+        ScriptedLoadableModuleTest,
+        ScriptedLoadableModuleWidget,
+    )
+except ImportError:  # only the application has them
+    ScriptedLoadableModule = ScriptedLoadableModuleTest = ScriptedLoadableModuleWidget = object
+
+
+class Module(ScriptedLoadableModule):
+    def describe(self, title: str, help_text: str) -> None:
+        self.parent.title = title
+        self.parent.categories = ["Quantification"]
+        self.parent.contributors = ["The AirwayTreeAnalysis contributors"]
+        self.parent.helpText = help_text + " " + _("This is research software, and not for clinical decisions.")
+        self.parent.acknowledgementText = _("The extension's README credits the papers and data that it builds on.")
+
+
+class ModuleWidget(ScriptedLoadableModuleWidget):
+    def show_panel(self, panel_class: Callable[[str, Any], Any], logic: Any) -> None:
+        self.logic = logic
+        self.panel = panel_class(self.resourcePath(f"UI/{self.moduleName}.ui"), logic)
+        for widget in self.panel.widgets:
+            self.layout.addWidget(widget)
+        self.layout.addStretch(1)
+
+    def enter(self) -> None:
+        self.panel.enter()
+
+    def exit(self) -> None:
+        self.panel.exit()
+
+    def cleanup(self) -> None:
+        self.panel.cleanup()
+
+
+class ModuleTest(ScriptedLoadableModuleTest):
+    def setUp(self) -> None:
+        slicer.mrmlScene.Clear()
+        self.sample = load_sample()
+
+
+def register_sample(thumbnail: Path) -> None:
+    """Add the synthetic airways to Sample Data. They are generated, so nothing is downloaded."""
+    import SampleData
+
+    SampleData.SampleDataLogic.registerCustomSampleDataSource(
+        category="AirwayTreeAnalysis",
+        sampleName="SyntheticAirways",
+        thumbnailFileName=str(thumbnail),
+        customDownloader=lambda _source: load_sample(),
+    )

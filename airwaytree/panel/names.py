@@ -1,0 +1,108 @@
+"""The AirwayAtlasLabeling panel."""
+
+from pathlib import Path
+
+import qt
+
+from airwaytree.labeling import read_atlas
+from airwaytree.panel import packages
+from airwaytree.panel.panel import Panel
+from airwaytree.panel.review import Review
+from airwaytree.panel.widgets import chosen_key, fill_box, select_key, set_text
+from airwaytree.scene import views
+from airwaytree.scene.choices import Choices
+from airwaytree.scene.i18n import tr as _
+from airwaytree.scene.logic import Choose, Nodes
+from airwaytree.scene.markups import POINT_LIST
+from airwaytree.scene.name_results import SUBSEGMENT_LABELS, show_subsegment_labels
+from airwaytree.scene.names_logic import NamesLogic
+
+
+class NamesPanel(Panel):
+    logic: NamesLogic
+
+    def set_up(self) -> None:
+        ui = self.ui
+        self.atlas: str | None = None
+        self.review = Review(self, self.logic)
+        self.selectors.append(ui.targetSelector)
+        self.shared.advancedSection.layout().addRow(ui.namingOptions)
+        fill_box(ui.colouringBox, {"segment": _("Segment"), "lobe": _("Lobe")})
+        fill_box(ui.methodBox, {"default": _("Default"), "paper": _("As published (geodesic search)")})
+        orientations = {
+            "header": _("As the image says"),
+            "anatomy": _("From the anatomy (the image's header is wrong)"),
+            "situs-inversus": _("Situs inversus"),
+        }
+        fill_box(ui.orientationBox, orientations)
+        self.on_click(ui.loadAtlasButton, self._load_atlas)
+        self.on_click(ui.bundledAtlasButton, lambda: self._use_atlas(None))
+        self.on_click(ui.subsegmentsCheck, self._label_subsegments)
+        self.on_click(ui.placeTargetButton, self._place_target)
+        self.on_click(ui.routeButton, self._find_route)
+        self.on_click(ui.reportButton, self._save_report)
+        self.on_click(ui.addToAtlasButton, self._add_to_atlas)
+        ui.targetSelector.connect("currentNodeChanged(vtkMRMLNode*)", self.refresh)
+
+    def choosing(self) -> Choose:
+        method, orientation = chosen_key(self.ui.methodBox), chosen_key(self.ui.orientationBox)
+        return self.logic.choosing(self.atlas, method, orientation, self.ui.heightBox.value or None)
+
+    def show_choices(self, choices: Choices) -> None:
+        """The atlas and the method carry over to a new case. Orientation and height are one patient's, and do not."""
+        if self.case and self.case.results("names"):
+            self.atlas = choices.atlas
+            select_key(self.ui.methodBox, choices.method)
+        select_key(self.ui.orientationBox, choices.orientation)
+        self.ui.heightBox.value = round(choices.height_cm or 0)
+        self.review.branch = None
+
+    def show_results(self, results: Nodes, idle: bool) -> None:
+        ui = self.ui
+        for section in (ui.reviewSection, ui.displaySection, ui.routeSection, ui.exportSection):
+            section.enabled = idle and bool(results)
+        ui.namingOptions.enabled = idle
+        ui.atlasLabel.text = Path(self.atlas).name if self.atlas else _("Bundled")
+        ui.bundledAtlasButton.enabled = self.atlas is not None
+        ui.subsegmentsCheck.enabled = "markups" in results
+        ui.subsegmentsCheck.checked = "markups" in results and bool(results["markups"].GetAttribute(SUBSEGMENT_LABELS))
+        ui.routeButton.enabled = ui.targetSelector.currentNode() is not None
+        set_text(ui.routeLabel, results["route"].GetDescription() if "route" in results else "")
+        self.review.show(results)
+
+    def _use_atlas(self, path: str | None) -> None:
+        self.atlas = path
+        if self.case and self.case.results("names"):
+            self.apply()
+
+    def _load_atlas(self) -> None:
+        if path := qt.QFileDialog.getOpenFileName(self.widgets[0], _("Load an atlas"), "", "*.npz"):
+            read_atlas(path)  # so that a wrong file is refused now
+            self._use_atlas(path)
+
+    def _label_subsegments(self) -> None:
+        show_subsegment_labels(self.logic.results(self.node)["markups"], self.ui.subsegmentsCheck.checked)
+
+    def _place_target(self) -> None:
+        target = self.ui.targetSelector.currentNode()
+        if target is None or target.GetLocked():  # our own point lists are locked
+            target = self.scene.AddNewNodeByClass(POINT_LIST, self.scene.GenerateUniqueName(_("Target")))
+            self.ui.targetSelector.setCurrentNode(target)
+        views.start_placing(target)
+
+    def _find_route(self) -> None:
+        self.logic.route(self.node, self.ui.targetSelector.currentNode())
+
+    def _save_report(self) -> None:
+        if path := qt.QFileDialog.getSaveFileName(self.widgets[0], _("Save the report"), "report.html", "*.html"):
+            packages.ensure("jinja2", "matplotlib")
+            self.logic.save_report(self.node, path)
+            self.message = _("Saved {name}.").format(name=Path(path).name)
+
+    def _add_to_atlas(self) -> None:
+        title = _("Your atlas: an existing one is extended, and keeps its cases")
+        if path := qt.QFileDialog.getSaveFileName(self.widgets[0], title, self.atlas or "my-atlas.npz", "*.npz"):
+            self.watcher.watch(self.logic.add_to_atlas(self.node, path), self._added)
+
+    def _added(self, path: Path) -> None:
+        self.message = _("Added to {name}. Load it under Advanced to name other cases with it.").format(name=path.name)

@@ -1,0 +1,98 @@
+"""The AirwayTreeHMM panel."""
+
+from pathlib import Path
+from typing import Any
+
+import qt
+
+from airwaytree.panel import packages
+from airwaytree.panel.panel import Panel
+from airwaytree.panel.widgets import chosen_key, fill_box
+from airwaytree.rules import RuleModel, bundled_model, read_model, write_model
+from airwaytree.scene import views
+from airwaytree.scene.choices import Choices, model_from_text
+from airwaytree.scene.i18n import tr as _
+from airwaytree.scene.logic import Choose, Nodes
+from airwaytree.scene.rules_logic import RulesLogic
+
+
+class RulesPanel(Panel):
+    logic: RulesLogic
+
+    def set_up(self) -> None:
+        ui = self.ui
+        self.model: RuleModel | None = None
+        colourings = {"rule": _("Rule"), "generation": _("Generation"), "diameter": _("Diameter"), "angle": _("Angle")}
+        fill_box(ui.colouringBox, colourings)
+        fill_box(ui.engineBox, {"numpy": _("Expectation-maximisation"), "pyro": _("Variational (Pyro)")})
+        self.on_click(ui.showButton, lambda: views.show_beside_views(self._result(chosen_key(ui.resultBox))))
+        self.on_click(ui.markupsCheck, lambda: self._result("markups").SetDisplayVisibility(ui.markupsCheck.checked))
+        self.on_click(ui.loadModelButton, self._load_model)
+        self.on_click(ui.saveModelButton, self._save_model)
+        self.on_click(ui.bundledModelButton, lambda: self._use_model(None))
+        self.on_click(ui.fitLoadedButton, lambda: self._fit(None))
+        self.on_click(ui.fitFolderButton, self._fit_folder)
+        self.on_click(ui.growButton, self._grow)
+
+    def choosing(self) -> Choose:
+        return self.logic.choosing(self.model)
+
+    def show_choices(self, choices: Choices) -> None:
+        if choices.model or self._has_results():
+            self.model = model_from_text(choices.model) if choices.model else None
+
+    def show_results(self, results: Nodes, idle: bool) -> None:
+        ui = self.ui
+        ui.resultsSection.enabled = bool(results)
+        ui.modelSection.enabled = ui.growButton.enabled = idle
+        ui.bundledModelButton.enabled = self.model is not None
+        ui.markupsCheck.enabled = "markups" in results
+        ui.markupsCheck.checked = "markups" in results and bool(results["markups"].GetDisplayVisibility())
+        titles = {
+            "branches": _("Branches"),
+            "bifurcations": _("Bifurcations"),
+            "rules": _("Rules"),
+            "transitions": _("Transitions"),
+            "angle_plot": _("Plot of angles"),
+            "bic_plot": _("Plot of BIC"),
+        }
+        fill_box(ui.resultBox, {role: title for role, title in titles.items() if role in results})
+        ui.showButton.enabled = ui.resultBox.count > 0
+        model = self.model or bundled_model()
+        about = _("Your model: {count} rules.") if self.model else _("The bundled model: {count} rules.")
+        cautions = model.provenance.get("notes") if self.model else None
+        ui.modelLabel.text = " ".join([about.format(count=len(model)), *map(str, cautions or ())])
+
+    def _has_results(self) -> bool:
+        return bool(self.case and self.case.results("rules"))
+
+    def _result(self, role: str) -> Any:
+        return self.logic.results(self.node)[role]
+
+    def _use_model(self, model: RuleModel | None) -> None:
+        self.model = model
+        if self._has_results():
+            self.apply()
+
+    def _load_model(self) -> None:
+        if path := qt.QFileDialog.getOpenFileName(self.widgets[0], _("Load a rule model"), "", "*.json"):
+            self._use_model(read_model(path))
+
+    def _save_model(self) -> None:
+        if path := qt.QFileDialog.getSaveFileName(self.widgets[0], _("Save the rule model"), "model.json", "*.json"):
+            write_model(path, self.model or bundled_model())
+            self.message = _("Saved {name}.").format(name=Path(path).name)
+
+    def _fit_folder(self) -> None:
+        if folder := qt.QFileDialog.getExistingDirectory(self.widgets[0], _("A folder of masks, trees or results")):
+            self._fit([folder])
+
+    def _fit(self, inputs: list[str] | None) -> None:
+        engine = chosen_key(self.ui.engineBox)
+        if engine == "pyro":
+            packages.ensure_pyro()
+        self.watcher.watch(self.logic.fit(inputs, self.ui.rulesBox.value or None, engine), self._use_model)
+
+    def _grow(self) -> None:
+        job = self.logic.grow(self.model, self.lungs.node, self.lungs.segment, self.ui.seedBox.value)
+        self.watcher.watch(job, lambda nodes: self.show_case(self.logic.case(nodes["model"])))

@@ -1,0 +1,51 @@
+"""Small helpers for Qt's own widgets."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from airwaytree.scene.i18n import tr as _
+from airwaytree.scene.inputs import SEGMENTATION, segment_names
+
+
+def fill_box(box: Any, items: Mapping[str, str], chosen: str | None = None) -> None:
+    """Give a combo box these keys and texts, and select one (default: the one it has, else the first)."""
+    chosen = chosen_key(box) if chosen is None else chosen
+    box.clear()
+    for key, text in items.items():
+        box.addItem(text, key)
+    select_key(box, chosen)
+
+
+def select_key(box: Any, key: str | None) -> None:
+    box.currentIndex = max(box.findData(key or ""), 0)
+
+
+def chosen_key(box: Any) -> str:
+    return box.itemData(box.currentIndex) or ""
+
+
+def set_text(label: Any, text: str) -> None:
+    label.text = text
+    label.visible = bool(text)
+
+
+class MaskChooser:
+    """A node selector, and under it a list of the node's segments, or for a volume a field for label values."""
+
+    def __init__(self, selector: Any, box: Any) -> None:
+        self.selector, self.box = selector, box
+
+    @property
+    def node(self) -> Any:
+        return self.selector.currentNode()
+
+    @property
+    def segment(self) -> str | None:
+        typed = self.box.editable and self.box.currentText != self.box.itemText(0)
+        return (self.box.currentText.strip() if typed else chosen_key(self.box)) or None
+
+    def show(self, segment: str | None) -> None:
+        self.box.editable = self.node is not None and not self.node.IsA(SEGMENTATION)
+        self.box.enabled = self.node is not None
+        choices = {segment: segment} if segment and self.box.editable else segment_names(self.node)
+        fill_box(self.box, {"": _("Automatic"), **choices}, segment or "")

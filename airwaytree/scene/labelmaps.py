@@ -1,0 +1,49 @@
+"""Our masks as Slicer's labelmaps and segmentations."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import slicer
+from vtk.util.numpy_support import numpy_to_vtk
+
+from airwaytree.centerline import Mask, Segment
+
+LABELMAP = "Binary labelmap"
+_REFERENCE_GEOMETRY = "Reference image geometry"
+
+
+def labelmap(mask: Mask, values: np.ndarray) -> Any:
+    """An image of the box around a mask's foreground, on the mask's grid, with a value a voxel."""
+    low, high = mask.ijk.min(axis=1), mask.ijk.max(axis=1)
+    array = np.zeros(tuple((high - low + 1)[::-1]), dtype=np.min_scalar_type(int(values.max())))
+    array[tuple((mask.ijk - low[:, None])[::-1])] = values
+    image = slicer.vtkOrientedImageData()
+    image.SetExtent(np.column_stack([low, high]).ravel().tolist())
+    image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(mask.ijk_to_ras))
+    image.GetPointData().SetScalars(numpy_to_vtk(array.ravel()))
+    return image
+
+
+def fill_segmentation(node: Any, mask: Mask, values: np.ndarray, segments: Sequence[Segment]) -> None:
+    """Replace a segmentation's content with segments that share one labelmap."""
+    segmentation, image = node.GetSegmentation(), labelmap(mask, values)
+    whole_grid = [limit for side in mask.size for limit in (0, side - 1)]
+    matrix = slicer.util.vtkMatrixFromArray(mask.ijk_to_ras)
+    with slicer.util.NodeModify(node):
+        # Removing a segment from a shared labelmap scans it, which for a hundred segments takes 20 s unless it is empty.
+        for layer in range(segmentation.GetNumberOfLayers(LABELMAP)):
+            old = segmentation.GetLayerDataObject(layer, LABELMAP)
+            old.SetExtent(0, 0, 0, 0, 0, 0)
+            old.GetPointData().SetScalars(numpy_to_vtk(np.zeros(1, dtype=np.uint8)))
+        segmentation.RemoveAllSegments()
+        geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(matrix, whole_grid)
+        segmentation.SetConversionParameter(_REFERENCE_GEOMETRY, geometry)
+        for description in segments:
+            segment = slicer.vtkSegment()
+            segment.SetName(description.name)
+            segment.SetColor(*description.rgb)
+            segment.SetLabelValue(description.value)
+            segment.SetTag(slicer.vtkSegment.GetTerminologyEntryTagName(), description.terminology)
+            segment.AddRepresentation(LABELMAP, image)
+            segmentation.AddSegment(segment, description.name.partition(",")[0])

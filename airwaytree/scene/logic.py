@@ -1,0 +1,165 @@
+"""What both modules' logics share: from the input nodes to a case with a current tree."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+import slicer
+
+from airwaytree.arrays import Floats
+from airwaytree.centerline import Mask
+from airwaytree.errors import InputError
+from airwaytree.scene import worker
+from airwaytree.scene.case import SceneCase, solve, unpacked
+from airwaytree.scene.choices import Choices
+from airwaytree.scene.colourings import Colourings
+from airwaytree.scene.drawing import GROUPS, bring_to_front, draw, names_shown
+from airwaytree.scene.i18n import tr as _
+from airwaytree.scene.inputs import SEGMENTATION, Inputs, linear_to_world, read_airways, read_lungs, segment_id
+from airwaytree.scene.jobs import Job
+from airwaytree.scene.markups import last_point
+from airwaytree.scene.packing import Packed, pack
+from airwaytree.scene.tubes import COLOURING
+from airwaytree.study import Analysis
+
+Nodes = dict[str, Any]  # result nodes by role
+Choose = Callable[[Choices], Choices]  # sets one module's options
+SAME_PLACE_MM = 0.01
+LEAST_LUNG_TO_AIRWAY_VOLUME = 3
+
+
+class TreeLogic:
+    """Methods that take a `node` accept the input or any of its results."""
+
+    group: str
+    colourings: Colourings
+
+    def analysis(self, node: Any) -> Analysis:
+        """The tree, measurements, rules and names behind the results that are shown."""
+        case = self.case(node)
+        analysis = case.analysis()
+        if case.results("names") and names_shown(analysis) != case.node.GetParameter("names"):
+            raise InputError(_("The atlas or the extension has changed since these names were found. Press Apply."))
+        return analysis
+
+    def results(self, node: Any) -> Nodes:
+        return self.case(node).results(self.group)
+
+    def is_stale(self, node: Any, segmentId: str | None = None) -> bool:
+        """Whether the input has been edited or moved since the tree was extracted."""
+        case = self.case(node, segmentId)
+        inputs = case.inputs
+        try:
+            return inputs.airways is not None and not _same_voxels(read_airways(inputs.airways, inputs.segment), case)
+        except InputError:  # the segment has been emptied or removed
+            return True
+
+    def colour_by(self, node: Any, colouring: str) -> None:
+        if colouring not in self.colourings:
+            message = _("There is no colouring '{wrong}'. The choices are: {choices}.")
+            raise InputError(message.format(wrong=colouring, choices=", ".join(self.colourings)))
+        case, analysis = self.case(node), self.analysis(node)
+        if "model" not in case.results(self.group):
+            GROUPS[self.group](case, analysis)
+        case.results(self.group)["model"].SetAttribute(COLOURING, colouring)
+        GROUPS[self.group](case, analysis)
+        bring_to_front(case, self.group)
+
+    def apply(self, inputs: Inputs, choose: Choose, background: bool = False) -> Nodes | Job:
+        """Show this module's results. With `background`, a tree that has to be extracted gives a running Job."""
+        if inputs.airways is None or inputs.airways.GetScene() is None:
+            raise InputError(_("Choose an airway segmentation that is in the scene."))
+        if inputs.segment and inputs.airways.IsA(SEGMENTATION):
+            inputs = replace(inputs, segment=segment_id(inputs.airways, inputs.segment))
+        case = SceneCase.find(inputs.airways, inputs.segment)
+        if case and inputs.airways is not case.inputs.airways:  # one of the case's results stands for its input
+            inputs = replace(inputs, airways=case.inputs.airways, segment=case.choices.segment)
+            if inputs.airways is None:
+                return self._show(case, case.packed, choose(case.choices), case.inputs)
+        inputs = replace(inputs, segment=inputs.segment or (case.choices.segment if case else None))
+        mask = read_airways(inputs.airways, inputs.segment)
+        root = last_point(inputs.root) if inputs.root else None
+        to_world, lung_volume = linear_to_world(inputs.airways), _lung_volume(inputs, mask)
+
+        def finish(packed: str) -> Nodes:
+            if inputs.airways.GetScene() is None:
+                raise InputError(_("The input was deleted while it was being analyzed."))
+            case = SceneCase.find(inputs.airways, inputs.segment)  # it may have been made or corrected meanwhile
+            choices = replace(
+                _following_input(case, packed, to_world) if case else Choices(),
+                segment=inputs.segment,
+                root=root,
+                to_world=None if to_world is None else tuple(to_world.ravel().tolist()),
+                lung_segment=inputs.lung_segment,
+                lung_volume_mm3=lung_volume,
+            )
+            return self._show(case, packed, choose(choices), inputs)
+
+        if case and case.choices.root == root and _same_voxels(mask, case):
+            return finish(case.packed)
+        if not background:
+            return finish(worker.extracted(mask, root))
+        job = Job([inputs.airways, inputs.root, inputs.lungs])
+        (job.folder / worker.MASK).write_text(pack(Packed(mask=mask)))
+        arguments = ["extract", job.folder, *map(str, root or ())]
+        return job.start(worker.__name__, arguments, lambda: finish((job.folder / worker.RESULT).read_text()))
+
+    def _process(self, inputs: Inputs, choose: Choose) -> Nodes:
+        """For scripts, where a root point or lungs given to one module also hold for the other."""
+        if case := SceneCase.find(inputs.airways, inputs.segment):
+            inputs = replace(inputs, root=inputs.root or case.inputs.root)
+            if inputs.lungs is None:
+                inputs = replace(inputs, lungs=case.inputs.lungs, lung_segment=case.inputs.lung_segment)
+        return cast(Nodes, self.apply(inputs, choose))
+
+    def _show(self, case: SceneCase | None, packed: str, choices: Choices, inputs: Inputs, name: str = "") -> Nodes:
+        analysis = solve(packed, choices)  # first, so that a failure leaves the scene as it was
+        case = case or SceneCase.create(slicer.mrmlScene, name or _case_name(inputs))
+        is_new_tree = packed != case.packed
+        case.store(packed, choices, inputs)
+        draw(case, analysis, self.group, is_new_tree)
+        return case.results(self.group)
+
+    def case(self, node: Any, segment: str | None = None) -> SceneCase:
+        case = SceneCase.find(node, segment)
+        if case is None:
+            raise InputError(_("There are no results for this input yet. Press Apply, or call process()."))
+        return case
+
+
+def _case_name(inputs: Inputs) -> str:
+    is_first = SceneCase.find(inputs.airways) is None
+    return inputs.airways.GetName() + ("" if is_first else f" ({inputs.segment})")
+
+
+def _same_voxels(mask: Mask, case: SceneCase) -> bool:
+    """Compares places, because saving a scene may crop the grid and hardening a transform changes its matrix."""
+    stored = unpacked(case.packed).mask
+    if stored is None or len(stored) != len(mask):
+        return False
+    here, there = (one.ijk_to_ras[:3, :3] @ one.ijk + one.ijk_to_ras[:3, 3:] for one in (mask, stored))
+    return bool(np.abs(here - there).max() < SAME_PLACE_MM)
+
+
+def _lung_volume(inputs: Inputs, airways: Mask) -> float | None:
+    if inputs.lungs is None:
+        return None
+    lungs = read_lungs(inputs.lungs, inputs.lung_segment)
+    if lungs.volume_mm3 < LEAST_LUNG_TO_AIRWAY_VOLUME * airways.volume_mm3:
+        message = _("The lungs chosen in {name} hold only {millilitres:.0f} mL. Choose the lung segment, or no lungs.")
+        raise InputError(message.format(name=lungs.source, millilitres=lungs.volume_mm3 / 1000))
+    return lungs.volume_mm3
+
+
+def _following_input(case: SceneCase, packed: str, to_world: Floats | None) -> Choices:
+    """The case's choices, with its corrections carried along if a change of parent transform has moved the tree."""
+    from scipy.spatial import KDTree
+
+    choices, old, new = case.choices, unpacked(case.packed).tree, unpacked(packed).tree
+    if not choices.steps or to_world is None or choices.to_world is None or old is None or new is None:
+        return choices
+    motion = to_world @ np.linalg.inv(np.reshape(choices.to_world, (4, 4)))
+    nearest = KDTree(new.points)
+    moved, unmoved = (nearest.query(ends)[0].mean() for ends in (old.ends @ motion[:3, :3].T + motion[:3, 3], old.ends))
+    return choices.moved(motion) if moved < unmoved else choices  # hardening changes the transform, yet moves nothing

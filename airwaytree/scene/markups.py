@@ -1,0 +1,64 @@
+"""Points and curves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from vtk.util.numpy_support import numpy_to_vtk
+
+from airwaytree.arrays import Vectors
+from airwaytree.errors import InputError
+from airwaytree.scene.i18n import tr as _
+
+POINT_LIST = "vtkMRMLMarkupsFiducialNode"
+CURVE = "vtkMRMLMarkupsCurveNode"
+CURVE_STEP_MM = 2.0
+
+
+def fill_points(node: Any, positions: Vectors, labels: Sequence[str], descriptions: Sequence[str]) -> None:
+    with slicer.util.NodeModify(node):
+        _place(node, positions)
+        for index, (label, description) in enumerate(zip(labels, descriptions, strict=True)):
+            node.SetNthControlPointLabel(index, label)
+            node.SetNthControlPointDescription(index, description)
+
+
+def fill_curve(node: Any, points: Vectors) -> None:
+    """Evenly spaced control points, so that the spline through them, and a camera that follows it, move smoothly."""
+    arc = np.append(0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1)))
+    steps = np.linspace(0, arc[-1], max(2, round(arc[-1] / CURVE_STEP_MM) + 1))
+    with slicer.util.NodeModify(node):
+        _place(node, np.column_stack([np.interp(steps, arc, axis) for axis in points.T]))
+    display = node.GetDisplayNode()
+    display.SetGlyphScale(0.8)
+    display.SetPropertiesLabelVisibility(False)
+    show_through_tubes(display)
+
+
+def show_through_tubes(display: Any) -> None:
+    """Everything on a centerline lies inside a tube."""
+    display.SetOccludedVisibility(True)
+    display.SetOccludedOpacity(1.0)
+
+
+def last_point(node: Any) -> tuple[float, float, float]:
+    """The point of a list that was placed last, in world coordinates."""
+    placed = [
+        i
+        for i in range(node.GetNumberOfControlPoints())
+        if node.GetNthControlPointPositionStatus(i) == node.PositionDefined
+    ]
+    if not placed:
+        raise InputError(_("{name} has no point yet. Place one in a view first.").format(name=node.GetName()))
+    r, a, s = node.GetNthControlPointPositionWorld(placed[-1])
+    return r, a, s
+
+
+def _place(node: Any, positions: Vectors) -> None:
+    points = vtk.vtkPoints()
+    points.SetData(numpy_to_vtk(np.ascontiguousarray(positions, dtype=float).reshape(-1, 3), deep=True))
+    node.RemoveAllControlPoints()
+    node.SetControlPointPositionsWorld(points)
+    node.SetLocked(True)  # a drag in a view should not move a result

@@ -1,0 +1,90 @@
+"""What AirwayAtlasLabeling puts in the scene."""
+
+from typing import Any
+
+import numpy as np
+
+from airwaytree.arrays import listed
+from airwaytree.labeling.nomenclature import BRONCHI, describe, lineage
+from airwaytree.scene import markups, tables
+from airwaytree.scene.case import SceneCase
+from airwaytree.scene.colourings import NAME_COLOURINGS
+from airwaytree.scene.i18n import tr as _
+from airwaytree.scene.inputs import SEGMENTATION
+from airwaytree.scene.labelmaps import fill_segmentation
+from airwaytree.scene.tubes import draw_tubes
+from airwaytree.study import Analysis, segmentation_of
+from airwaytree.study.route import SURE
+
+SUBSEGMENT_LABELS = "AirwayTree.SubsegmentLabels"
+_PLACE_IN_TABLE = {code: place for place, code in enumerate(BRONCHI)}
+ANATOMICAL_ORDER = sorted(BRONCHI, key=lambda code: [_PLACE_IN_TABLE[above] for above in lineage(code)])
+
+
+def draw_names(case: SceneCase, analysis: Analysis) -> None:
+    draw_tubes(case, "names", _("bronchi"), analysis, NAME_COLOURINGS)
+    _draw_labels(case, analysis)
+    tables.fill_table(case.result("names.table", "vtkMRMLTableNode", _("name table")), review_table(analysis))
+    pattern = [analysis.naming.withheld] if analysis.naming.withheld else analysis.naming.pattern
+    case.result("names.pattern", "vtkMRMLTextNode", _("branching pattern")).SetText("\n".join(pattern))
+    if analysis.extraction is not None:
+        node = case.result("names.segmentation", SEGMENTATION, _("named segments"))
+        fill_segmentation(node, analysis.extraction.mask, *segmentation_of(analysis))
+
+
+def stems(analysis: Analysis) -> list[int]:
+    """The first branch of each named bronchus, in anatomical order. A bronchus may go on past side branches."""
+    names, parents = analysis.naming.names, analysis.tree.parents
+    firsts = [(name, b) for b, name in enumerate(names) if name and (b == 0 or names[parents[b]] != name)]
+    return [branch for _name, branch in sorted(firsts, key=lambda first: ANATOMICAL_ORDER.index(first[0]))]
+
+
+def is_doubtful(analysis: Analysis, branch: int) -> bool:
+    return bool(analysis.naming.confidence[branch] < SURE and not analysis.naming.pinned[branch])
+
+
+def review_table(analysis: Analysis) -> dict[str, list[Any]]:
+    """A row a named bronchus: the doubtful ones first, least sure on top, and then the rest in anatomical order."""
+    naming = analysis.naming
+    rows = sorted(stems(analysis), key=lambda b: round(naming.confidence[b], 2) if is_doubtful(analysis, b) else 1)
+    return {
+        "name": [naming.names[b] for b in rows],
+        "full_name": [BRONCHI[str(naming.names[b])].full_name for b in rows],
+        "confidence": listed(naming.confidence[rows]),
+        "status": ["pinned" if naming.pinned[b] else "doubtful" if is_doubtful(analysis, b) else "" for b in rows],
+        "runner_up": [naming.runners_up[b] for b in rows],
+        "diameter_mm": listed(analysis.branches.diameters[rows]),
+        "branch": analysis.tree.ids[rows].tolist(),
+    }
+
+
+def show_subsegment_labels(node: Any, shown: bool) -> None:
+    node.SetAttribute(SUBSEGMENT_LABELS, "1" if shown else "")
+    was_modifying = node.StartModify()
+    for index in range(node.GetNumberOfControlPoints()):
+        bronchus = BRONCHI.get(node.GetNthControlPointLabel(index))
+        node.SetNthControlPointVisibility(index, shown or bronchus is None or bronchus.level != "subsegment")
+    node.EndModify(was_modifying)
+
+
+def _draw_labels(case: SceneCase, analysis: Analysis) -> None:
+    is_new = "markups" not in case.results("names")
+    node = case.result("names.markups", markups.POINT_LIST, _("names"))
+    branches = stems(analysis)
+    codes = [str(analysis.naming.names[branch]) for branch in branches]
+    was_modifying = node.StartModify()
+    middles = analysis.tree.points_at([0.5])[np.array(branches, dtype=int), 0]
+    markups.fill_points(node, middles, codes, list(map(describe, codes)))
+    for index, branch in enumerate(branches):  # a point list has two colours: one for selected points, one for others
+        node.SetNthControlPointSelected(index, not is_doubtful(analysis, branch))
+    show_subsegment_labels(node, bool(node.GetAttribute(SUBSEGMENT_LABELS)))
+    node.EndModify(was_modifying)
+    if is_new:
+        display = node.GetDisplayNode()
+        display.SetSelectedColor(1.0, 1.0, 1.0)
+        display.SetColor(1.0, 0.85, 0.1)
+        display.SetGlyphScale(0.8)
+        display.SetTextScale(2.4)
+        display.GetTextProperty().SetBackgroundColor(0.1, 0.1, 0.1)
+        display.GetTextProperty().SetBackgroundOpacity(0.6)
+        markups.show_through_tubes(display)

@@ -1,0 +1,80 @@
+"""What AirwayTreeHMM puts in the scene."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from airwaytree.rules import RuleModel
+from airwaytree.rules.model import ANGLES
+from airwaytree.scene import markups, tables
+from airwaytree.scene.case import SceneCase
+from airwaytree.scene.colourings import OKABE_ITO, RULE_COLOURINGS
+from airwaytree.scene.i18n import tr as _
+from airwaytree.scene.tubes import draw_tubes
+from airwaytree.study import Analysis
+
+BIN_DEG = 5
+
+
+def draw_rules(case: SceneCase, analysis: Analysis) -> None:
+    draw_tubes(case, "rules", _("rules"), analysis, RULE_COLOURINGS)
+    _draw_bifurcations(case, analysis)
+    _table(case, "branches", _("branch table"), analysis.branch_table())
+    _table(case, "bifurcations", _("bifurcation table"), analysis.bifurcation_table())
+    _table(case, "rules", _("rule table"), analysis.model.rule_table())
+    _table(case, "transitions", _("transition table"), analysis.model.transition_table())
+    _plot_angles(case, analysis)
+    _plot_bic(case, analysis.model)
+
+
+def _draw_bifurcations(case: SceneCase, analysis: Analysis) -> None:
+    is_new = "markups" not in case.results("rules")
+    node = case.result("rules.markups", markups.POINT_LIST, _("bifurcations"))
+    descriptions = [
+        ", ".join([f"rule {rule}"] * (rule >= 0) + [f"{n} {a:.0f}" for n, a in zip(ANGLES, row, strict=True) if a >= 0])
+        for rule, row in zip(analysis.rules.rules.tolist(), analysis.bifurcations.angles.tolist(), strict=True)
+    ]
+    markups.fill_points(node, analysis.bifurcations.positions, list(map(str, range(len(descriptions)))), descriptions)
+    if is_new:
+        display = node.GetDisplayNode()
+        display.SetPointLabelsVisibility(False)
+        display.SetSelectedColor(0.1, 0.1, 0.1)
+        display.SetGlyphScale(0.7)
+        markups.show_through_tubes(display)
+
+
+def _table(case: SceneCase, role: str, title: str, content: Mapping[str, Any]) -> Any:
+    node = case.result(f"rules.{role}", "vtkMRMLTableNode", title)
+    tables.fill_table(node, content)
+    return node
+
+
+def _plot_angles(case: SceneCase, analysis: Analysis) -> None:
+    edges = np.arange(0, 180 + BIN_DEG, BIN_DEG)
+    counts = [np.histogram(column[np.isfinite(column)], edges)[0].tolist() for column in analysis.bifurcations.angles.T]
+    content = {"angle_deg": (edges[:-1] + BIN_DEG / 2).tolist(), **dict(zip(ANGLES, counts, strict=True))}
+    table = _table(case, "angle_counts", _("angle counts"), content)
+    series = [case.result(f"rules.{angle}_series", "vtkMRMLPlotSeriesNode", angle) for angle in ANGLES]
+    for one, angle, rgb in zip(series, ANGLES, OKABE_ITO, strict=False):
+        tables.fill_series(one, table, "angle_deg", angle, rgb)
+    chart = case.result("rules.angle_plot", "vtkMRMLPlotChartNode", _("angle plot"))
+    tables.fill_chart(chart, series, _("Bifurcation angles"), _("Angle, degrees"), _("Bifurcations"))
+
+
+def _plot_bic(case: SceneCase, model: RuleModel) -> None:
+    """The curve that chose the model's number of rules, where its file records one."""
+    try:
+        curve = sorted((int(rules), float(bic)) for rules, bic in model.provenance.get("bic", {}).items())
+    except (AttributeError, TypeError, ValueError):  # provenance is free-form, so this is somebody else's "bic"
+        curve = []
+    if not curve:
+        case.remove_results("rules.bic")
+        return
+    table = _table(
+        case, "bic_values", _("BIC values"), dict(zip(("rules", "bic"), zip(*curve, strict=True), strict=True))
+    )
+    series = case.result("rules.bic_series", "vtkMRMLPlotSeriesNode", "BIC")
+    tables.fill_series(series, table, "rules", "bic", OKABE_ITO[0])
+    chart = case.result("rules.bic_plot", "vtkMRMLPlotChartNode", _("BIC plot"))
+    tables.fill_chart(chart, [series], _("Held-out BIC (lower is better)"), _("Rules"), "BIC")

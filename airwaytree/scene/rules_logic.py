@@ -1,0 +1,93 @@
+"""The logic of AirwayTreeHMM."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from airwaytree.errors import InputError
+from airwaytree.rules import RuleModel, bundled_model, read_model, write_model
+from airwaytree.scene import worker
+from airwaytree.scene.case import SceneCase
+from airwaytree.scene.choices import Choices, model_to_text
+from airwaytree.scene.colourings import RULE_COLOURINGS
+from airwaytree.scene.i18n import tr as _
+from airwaytree.scene.inputs import Inputs, read_lungs
+from airwaytree.scene.jobs import Job
+from airwaytree.scene.logic import Choose, Nodes, TreeLogic
+from airwaytree.scene.packing import Packed, pack
+from airwaytree.tree import write_tree
+
+Model = RuleModel | str | Path | None  # a model, its file, or None for the bundled one
+
+
+class RulesLogic(TreeLogic):
+    group = "rules"
+    colourings = RULE_COLOURINGS
+
+    def process(
+        self,
+        node: Any,
+        segmentId: str | None = None,
+        *,
+        model: Model = None,
+        root: Any = None,
+        lungs: Any = None,
+        lungSegmentId: str | None = None,
+    ) -> Nodes:
+        """Extract the tree, unless that has been done, and show its bifurcations and rules. Returns the nodes."""
+        return self._process(Inputs(node, segmentId, root, lungs, lungSegmentId), self.choosing(model))
+
+    def choosing(self, model: Model) -> Choose:
+        text = None if model is None else model_to_text(_loaded(model))
+        return lambda choices: replace(choices, model=text)
+
+    def loaded_cases(self) -> list[SceneCase]:
+        """The cases with results in the scene that came from a mask. Grown trees are left out."""
+        cases = SceneCase.all(slicer.mrmlScene)
+        return [
+            case
+            for case in cases
+            if case.results() and (case.inputs.airways or "segmentation" in case.results("names"))
+        ]
+
+    def fit(
+        self, inputs: Sequence[str | Path] | None = None, rules: int | str | None = None, engine: str = "numpy"
+    ) -> Job:
+        """Start fitting to files and folders, or else to the loaded cases. The job gives a RuleModel.
+
+        `rules` is a count or a range such as "2-8". Without it, the count is chosen by held-out BIC.
+        """
+        cases = [] if inputs else sorted(self.loaded_cases(), key=lambda case: case.name)
+        if not inputs and not cases:
+            raise InputError(_("No case has been analyzed yet. Press Apply on each one first, or fit to a folder."))
+        trees = [case.analysis().tree for case in cases]
+        job = Job([case.inputs.airways for case in cases])
+        paths = [Path(path).resolve() for path in inputs or ()]
+        for number, tree in enumerate(trees, start=1):
+            paths.append(job.folder / f"case-{number}.json")
+            write_tree(paths[-1], tree)
+        out = job.folder / "fit"
+        options = ["--out", out, "--engine", engine, "--progress-lines", *(["--rules", str(rules)] if rules else [])]
+        return job.start("airwaytree", ["fit", *paths, *options], lambda: read_model(out / "model.json"))
+
+    def grow(self, model: Model = None, lungs: Any = None, lungSegmentId: str | None = None, seed: int = 0) -> Job:
+        """Start growing a synthetic tree, inside the lungs if given. The job gives the nodes of a new case."""
+        mask = read_lungs(lungs, lungSegmentId) if lungs else None
+        choices, inputs = self.choosing(model)(Choices(lung_segment=lungSegmentId)), Inputs(None, lungs=lungs)
+        job = Job([lungs])
+        (job.folder / worker.MASK).write_text(pack(Packed(mask=mask)))
+        write_model(job.folder / worker.MODEL, _loaded(model))
+
+        def finish() -> Nodes:
+            name = _("Synthetic tree {seed}").format(seed=seed)
+            earlier = next((case for case in SceneCase.all(slicer.mrmlScene) if case.name == name), None)
+            return self._show(earlier, (job.folder / worker.RESULT).read_text(), choices, inputs, name)
+
+        return job.start(worker.__name__, ["grow", job.folder, str(seed)], finish)
+
+
+def _loaded(model: Model) -> RuleModel:
+    return bundled_model() if model is None else model if isinstance(model, RuleModel) else read_model(model)

@@ -1,0 +1,39 @@
+"""scene.mrb: what both modules make of one analysis."""
+
+from functools import cache
+from pathlib import Path
+
+from airwaytree.scene.case import SceneCase
+from airwaytree.scene.choices import Choices, model_to_text
+from airwaytree.scene.drawing import draw
+from airwaytree.scene.headless import Headless
+from airwaytree.scene.inputs import Inputs
+from airwaytree.scene.packing import Packed, pack
+from airwaytree.storage import replacing
+from airwaytree.study import Analysis
+
+_private_scene = cache(Headless)  # so that a user's open scene is left alone
+
+
+def write(path: Path, analysis: Analysis, name: str) -> None:
+    headless, extraction, settings = _private_scene(), analysis.extraction, analysis.settings
+    packed = Packed(analysis.extracted, *((extraction.mask, extraction.voxel_branches) if extraction else ()))
+    choices = Choices(
+        root=settings.root,
+        model=model_to_text(settings.model) if settings.model else None,
+        method=settings.method,
+        orientation=settings.orientation,
+        height_cm=settings.height_cm,
+        steps=tuple((correction,) for correction in analysis.corrections),
+    )
+    try:
+        headless.add_view()
+        case = SceneCase.create(headless.scene, name)
+        case.store(pack(packed), choices, Inputs(None))
+        draw(case, analysis, "rules", is_new_tree=True)
+        draw(case, analysis, "names", is_new_tree=False)
+        with replacing(path.resolve()) as scratch:
+            if not headless.scene.WriteToMRB(str(scratch)):
+                raise OSError(f"{path} could not be written. Check that the disk has room.")
+    finally:
+        headless.scene.Clear()
