@@ -1,14 +1,17 @@
-"""Synthetic cohorts and reference algorithms that share no code with the package."""
+"""Synthetic cohorts and reference algorithms, written independently of the package's own."""
 
 from types import SimpleNamespace
 
 import numpy as np
+import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 from scipy.stats import norm
 
+from airwaytree.morphometry import measure_bifurcations
 from airwaytree.rules import RuleModel
 from airwaytree.tree import Tree
 
+ONE_RULE = RuleModel(np.ones(1), np.ones((1, 1)), np.array([[30.0, 35, 0]]), np.full((1, 3), 8.0))
 THREE_RULES = RuleModel(
     start=np.array([0.5, 0.3, 0.2]),
     transition=np.array([[0.6, 0.3, 0.1], [0.2, 0.6, 0.2], [0.15, 0.15, 0.7]]),
@@ -86,3 +89,19 @@ def full_tree(model, rng, generations=7, uniform_roll=False):
         segments += list(np.stack([starts, tips], axis=1))
         odds = (model.transition[rules] if generation else odds).repeat(2, axis=0)
     return Tree.from_branches((np.arange(len(segments)) - 1) // 2, segments)
+
+
+def cohort(model, trees, seed=0, **options):
+    """The measured bifurcations of some full trees."""
+    rng = np.random.default_rng(seed)
+    return [measure_bifurcations(full_tree(model, rng, **options)) for _ in range(trees)]
+
+
+def box_lungs():
+    """Two boxes far from the origin, labelled 1 and 2."""
+    array = np.zeros((48, 40, 64), dtype=np.uint8)
+    array[6:42, 6:34, 6:28], array[6:42, 6:34, 36:58] = 1, 2
+    image = sitk.GetImageFromArray(array)
+    image.SetSpacing((4, 4, 4))
+    image.SetOrigin((300, -200, 500))
+    return image

@@ -15,6 +15,7 @@ from airwaytree.rules.space import GrowthSpace
 from airwaytree.rules.termination import PRIORS, Terminations, fit_termination_weights, observe_terminations
 from airwaytree.study import LoadedTree, load_trees
 from airwaytree.study.spreadsheet import write_table
+from airwaytree.study.workers import available_cores
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="DIR", help="where to write model.json and its tables")
     add("--rules", type=_rule_counts, default=DEFAULT_RULES, metavar="N|A-B", help="how many rules (default: 1-19)")
     add("--labels", help="the airway's label values or segment name, for masks")
+    add("--workers", type=int, default=available_cores(), metavar="N", help="processes for masks (default: all cores)")
     add("--lowest-ratio", type=int, metavar="N", help="fit only the N cases with the lowest airway-to-lung ratio")
     add("--engine", choices=ENGINES, default="numpy", help="pyro is the paper's, and slower (default: numpy)")
     add("--likelihood", choices=LIKELIHOODS, help="path is the paper's, tree is exact (default: path-once)")
@@ -38,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     report = progress.reporter(arguments)
     arguments.out.mkdir(parents=True, exist_ok=True)  # fail before the long part
-    cases = load_trees(arguments.inputs, arguments.labels, progress=report)
+    cases = load_trees(arguments.inputs, arguments.labels, max(arguments.workers, 0), report)
     if arguments.lowest_ratio is not None:
         cases = _with_lowest_ratio(cases, arguments.lowest_ratio)
     termination = _termination(cases, arguments.lung) if arguments.lung else {}

@@ -21,7 +21,7 @@ class ExpectationMaximisation:
     def __init__(self, forest: Forest, emission: str, likelihood: str, rough: bool) -> None:
         self.forest, self.likelihood = forest, likelihood
         self.factors = factors_of(forest.angles, emission, np.float32 if rough else np.float64)
-        self.tolerance = (1e-4 if rough else 1e-7) * observation_count(forest, likelihood)
+        self.tolerance = (1e-4 if rough else 2e-6) * observation_count(forest, likelihood)
         # Freeing one large block teaches the C allocator to keep each step's arrays for the next, rather than hand
         # their pages back to the system. That halves the time on Linux.
         np.empty(30_000_000, dtype=np.uint8)

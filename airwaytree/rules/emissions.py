@@ -74,7 +74,7 @@ class Emissions:
     def of(cls, factors: list[Factor], model: RuleModel) -> "Emissions":
         images, log_scales = zip(*(_image_densities(factor, model) for factor in factors), strict=True)
         sums = [densities.sum(axis=1) for densities in images]
-        return cls(reduce(np.multiply, sums), sum(log_scales), factors, list(images), sums)
+        return cls(reduce(np.multiply, sums), reduce(np.add, log_scales), factors, list(images), sums)
 
     def moments(self, weights: Floats) -> Floats:
         """(3, R, 3) per rule and angle, the sums of 1, x and x squared over the images, given (R, N) node weights."""

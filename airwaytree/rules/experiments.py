@@ -19,7 +19,7 @@ from airwaytree.rules.termination import PRIORS, Terminations, fit_termination_w
 from airwaytree.rules.viterbi import path_votes
 
 TRAINING_TREES = 400  # a quarter as many again are grown to score on
-_LUNG_SCALE = 0.765  # gives the paper's 103 paths a baseline tree
+_LUNG_SCALE = 0.772  # gives the paper's 103 paths a baseline tree
 
 BASELINE = RuleModel(
     start=np.array([0.5, 0.5]),

@@ -1,7 +1,7 @@
 """Fitting a model to a cohort: the split by subject, the random starts, and the choice of the number of rules."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,14 @@ import numpy as np
 from airwaytree import __version__
 from airwaytree.errors import InputError
 from airwaytree.rules.assignment import typicality
-from airwaytree.rules.em import ExpectationMaximisation
 from airwaytree.rules.folds import settle_on_folds
 from airwaytree.rules.forest import Forest, Forks
-from airwaytree.rules.inference import LIKELIHOODS, infer, observation_count
-from airwaytree.rules.model import EMISSIONS, MAX_RULES, RuleModel
+from airwaytree.rules.inference import infer, observation_count
+from airwaytree.rules.method import Method
+from airwaytree.rules.model import MAX_RULES, RuleModel
 from airwaytree.rules.starts import random_start
 from airwaytree.tree import Note
 
-ENGINES = ("numpy", "pyro")
 DEFAULT_RULES = range(1, 20)
 HELD_OUT_SHARE = 1 / 5
 FEW_SUBJECTS = 10
@@ -58,43 +57,28 @@ def fit_rules(
     number of rules. The winner is then fitted to everyone. The default `likelihood` is "path-once", or with the
     Pyro engine "path", the only one that it has. `progress` is called with (done, total, message).
     """
-    likelihood = likelihood or ("path" if engine == "pyro" else "path-once")
-    counts = sorted({int(count) for count in np.atleast_1d(rules)})
-    _check_options(counts, engine, likelihood, emission, starts, seed)
+    from threadpoolctl import threadpool_limits
+
+    method = Method(engine, likelihood or ("path" if engine == "pyro" else "path-once"), emission, starts, seed)
     trees, subjects, notes = _usable(trees, subjects)
     training, held_out = _split(trees, subjects, seed)
-    counts = _affordable(counts, len(training))
-
-    search = _optimiser(training, engine, emission, likelihood, seed, rough=True)
-    best, scores, bic = {}, {}, {}
-    for done, count in enumerate(counts):
-        models = []
-        for start in range(starts):
-            if progress:
-                progress(done * starts + start, len(counts) * starts, f"{count} rules, start {start + 1}")
-            rng = np.random.default_rng([seed, count, start])
-            models.append(search(random_start(training.angles, count, emission, rng)))
-        scores[count] = [infer(held_out, model, likelihood).log_likelihood for model in models]
-        best[count] = models[np.argmax(scores[count])]
-        penalty = best[count].parameter_count * np.log(observation_count(held_out, likelihood))
-        bic[count] = float(penalty - 2 * max(scores[count]))
+    counts = _rule_counts(rules, len(training))
 
     everyone = Forest.of(trees)
-    model = _optimiser(everyone, engine, emission, likelihood, seed, rough=False)(best[min(bic, key=bic.__getitem__)])
-    if emission == "folded":
-        model = settle_on_folds(model, everyone)
-    if progress:
-        progress(len(counts) * starts, len(counts) * starts, f"{len(model)} rules")
+    with threadpool_limits(1):  # the matrices are so thin that threads only wait for each other
+        best, scores = _search(training, held_out, counts, method, progress or (lambda *_: None))
+        log_size = np.log(observation_count(held_out, method.likelihood))
+        bic = {count: float(best[count].parameter_count * log_size - 2 * max(scores[count])) for count in counts}
+        model = method.optimiser(everyone, rough=False)(best[min(bic, key=bic.__getitem__)])
+        if emission == "folded":
+            model = settle_on_folds(model, everyone)
     notes += _cautions(model, counts, len(set(subjects)), len(everyone))
     provenance = {
         "software": f"airwaytree {__version__}",
         "trees": len(trees),
         "subjects": len(set(subjects)),
         "bifurcations": len(everyone),
-        "engine": engine,
-        "likelihood": likelihood,
-        "starts": starts,
-        "seed": seed,
+        **asdict(method),
         "bic": {str(count): round(value, 2) for count, value in bic.items()},
         "typicality": typicality(everyone, infer(everyone, model, "path-once").log_likelihood),
         "notes": [note.message for note in notes],
@@ -102,20 +86,21 @@ def fit_rules(
     return Fit(replace(model.in_stable_order(), provenance=provenance), bic, scores, tuple(notes))
 
 
-def _check_options(counts: list[int], engine: str, likelihood: str, emission: str, starts: int, seed: int) -> None:
-    for kind, value, choices in (
-        ("engine", engine, ENGINES),
-        ("likelihood", likelihood, LIKELIHOODS),
-        ("emission", emission, EMISSIONS),
-    ):
-        if value not in choices:
-            raise InputError(f"There is no {kind} {value!r}. The choices are: {', '.join(choices)}.")
-    if engine == "pyro" and likelihood != "path":
-        raise InputError(f"The pyro engine has only the likelihood 'path'. Use the numpy engine for {likelihood!r}.")
-    if not counts or counts[0] < 1 or counts[-1] > MAX_RULES:
-        raise InputError(f"The number of rules must be from 1 to {MAX_RULES}.")
-    if starts < 1 or seed < 0:
-        raise InputError("Fitting needs at least one start, and a seed of 0 or more.")
+def _search(
+    training: Forest, held_out: Forest, counts: list[int], method: Method, progress: Callable[[int, int, str], None]
+) -> tuple[dict[int, RuleModel], dict[int, list[float]]]:
+    """For each number of rules, the best start's model, and every start's held-out log-likelihood."""
+    improve = method.optimiser(training, rough=True)
+    best, scores = {}, {}
+    for done, count in enumerate(counts):
+        models = []
+        for start in range(method.starts):
+            rng = np.random.default_rng([method.seed, count, start])
+            models.append(improve(random_start(training.angles, count, method.emission, rng)))
+            progress(done * method.starts + start + 1, len(counts) * method.starts, f"Fitting {count} rules")
+        scores[count] = [infer(held_out, model, method.likelihood).log_likelihood for model in models]
+        best[count] = models[np.argmax(scores[count])]
+    return best, scores
 
 
 def _usable(trees: Sequence[Forks], subjects: Sequence[str] | None) -> tuple[list[Forks], list[str], list[Note]]:
@@ -141,24 +126,15 @@ def _split(trees: list[Forks], subjects: list[str], seed: int) -> tuple[Forest, 
     return Forest.of(training or held_out), Forest.of(held_out)
 
 
-def _affordable(counts: list[int], bifurcations: int) -> list[int]:
+def _rule_counts(rules: int | Sequence[int], bifurcations: int) -> list[int]:
+    counts = sorted({int(count) for count in np.atleast_1d(rules)})
+    if not counts or counts[0] < 1 or counts[-1] > MAX_RULES:
+        raise InputError(f"The number of rules must be from 1 to {MAX_RULES}.")
     if counts[0] > bifurcations:
         raise InputError(
             f"{counts[0]} rules cannot be fitted to {bifurcations} bifurcations. Ask for fewer rules, or add trees."
         )
     return [count for count in counts if count <= bifurcations]
-
-
-def _optimiser(
-    forest: Forest, engine: str, emission: str, likelihood: str, seed: int, rough: bool
-) -> Callable[[RuleModel], RuleModel]:
-    if engine == "numpy":
-        return ExpectationMaximisation(forest, emission, likelihood, rough)
-    try:
-        from airwaytree.rules.variational import VariationalInference
-    except ImportError as error:
-        raise InputError(f"The pyro engine cannot start ({error}). Install the packages torch and pyro-ppl.") from error
-    return VariationalInference(forest, emission, seed, rough)
 
 
 def _cautions(model: RuleModel, counts: list[int], subjects: int, bifurcations: int) -> list[Note]:

@@ -26,8 +26,8 @@ def settle_on_folds(model: RuleModel, forest: Forest) -> RuleModel:
             means, stds = model.means_deg.copy(), model.stds_deg.copy()
             offsets, variances = (means[rule, columns] - fold) ** 2, stds[rule, columns] ** 2
             means[rule, columns], stds[rule, columns] = fold, np.sqrt(np.mean(variances + offsets))
-            if offsets.mean() > 2 * variances.mean() or stds[rule, 2] > MAX_ROLL_STD_DEG:
-                continue  # clear of the fold, or so wide that the roll has no preferred value
+            if offsets.sum() > variances.mean() or stds[rule, 2] > MAX_ROLL_STD_DEG:
+                continue  # a standard deviation clear of the fold, or a roll with no preferred value
             candidate = replace(model, means_deg=means, stds_deg=stds)
             on_fold = infer(forest, candidate, "tree").log_likelihood
             if on_fold > log_likelihood - _SIGNIFICANT_LOSS:

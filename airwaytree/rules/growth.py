@@ -75,7 +75,8 @@ def grow_tree(
     carina, hila = space.trunk[0], space.trunk[1:]
     ends, parents = [space.trunk], [np.array([-1, 0, 0])]
     angles, rules = [np.full((1, 3), np.nan)], [np.array([-1])]
-    features, continued = [], []
+    features: list[Floats] = []
+    continued = []
 
     # The state of the newest generation's branches.
     branches, tips, chords = np.array([1, 2]), hila, hila - carina

@@ -65,8 +65,7 @@ def adjusted_rand_index(truth: Indices, votes: Indices) -> float:
 
     `votes` is a rule a bifurcation (N,), or (N, R) the number of paths that give it each rule.
     """
-    votes = np.eye(votes.max() + 1)[votes] if votes.ndim == 1 else votes
-    table = np.eye(truth.max() + 1)[truth].T @ votes
+    table = np.eye(truth.max() + 1)[truth].T @ (np.eye(votes.max() + 1)[votes] if votes.ndim == 1 else votes)
     together, in_truth, in_votes, pairs = (
         np.sum(counts * (counts - 1) / 2) for counts in (table, table.sum(axis=1), table.sum(axis=0), table.sum())
     )
