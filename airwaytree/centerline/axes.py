@@ -38,7 +38,7 @@ def centre_axes(skeleton: Skeleton, owners: Indices) -> tuple[Tree, Floats]:
     sums = window_sums(tree, window_sums(tree, moments, half_widths), half_widths)
 
     branch_of = np.append(skeleton.branches, -1).astype(np.int32)[owners]
-    borders = cells.link_starts[branch_of.take(cells.link_starts) != branch_of.take(cells.graph.indices)]
+    borders = cells.graph.starts[branch_of.take(cells.graph.starts) != branch_of.take(cells.graph.ends)]
     crowded = moments[:, 3] < 1
     crowded[owners[borders]] = True
     crowded = window_sums(tree, (crowded & (moments[:, 3] >= 1)).astype(float), half_widths) > 0.1
@@ -85,7 +85,7 @@ def fit_forks(skeleton: Skeleton, proximal: Lines, distal: Lines, groups: Indice
         add(forks, across / lines.variances[branches, None, None], lines.points[branches])
     shifts = np.linalg.solve(matrices[groups], targets[groups])[:, :, 0] - priors
 
-    shifts *= np.minimum(1, 2 * (radii[groups] + lumen.voxel_mm) / np.linalg.norm(shifts, axis=1).clip(min=1e-9))[
+    shifts *= np.minimum(1, 3 * (radii[groups] + lumen.voxel_mm) / np.linalg.norm(shifts, axis=1).clip(min=1e-9))[
         :, None
     ]
     trials = priors + np.linspace(1, 0, 6)[:, None, None] * shifts

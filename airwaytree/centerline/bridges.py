@@ -3,12 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_matrix
-from scipy.sparse.csgraph import connected_components
 
 from airwaytree.arrays import Indices
 from airwaytree.centerline.cells import Cells
-from airwaytree.centerline.lumen import Lumen
 
 MIN_PIECE_MM3 = 15.0  # about 8 mm of the thinnest bronchus that CT shows
 MAX_GAP_MM = 3.0
@@ -17,9 +14,9 @@ MAX_GAP_TO_LARGE_MM = 8.0
 MAX_PIECES = 300
 
 
-def bridge_pieces(cells: Cells, lumen: Lumen) -> tuple[Cells, Indices]:
+def bridge_pieces(cells: Cells) -> tuple[Cells, Indices]:
     """The cells with links across the gaps, and each cell's piece. Piece 0 is the largest."""
-    pieces = connected_components(cells.graph, connection="strong")[1]  # the graph is symmetric, and this is quicker
+    lumen, pieces = cells.lumen, cells.graph.pieces()
     volumes = np.bincount(pieces, cells.counts) * lumen.voxel_mm**3
     by_size = np.argsort(-volumes, kind="stable")
     pieces, volumes = np.argsort(by_size)[pieces], volumes[by_size]
@@ -42,7 +39,7 @@ def bridge_pieces(cells: Cells, lumen: Lumen) -> tuple[Cells, Indices]:
     if chosen:
         starts, ends = np.concatenate(chosen, axis=1)
         lengths = np.linalg.norm(cells.centres[starts] - cells.centres[ends], axis=1)
-        graph = graph + csr_matrix((lengths, (starts, ends)), shape=graph.shape)
+        graph = graph.with_links(starts, ends, lengths)
     return replace(cells, graph=graph), pieces
 
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from airwaytree.arrays import Flags
+from airwaytree.centerline.graphs import components
 from airwaytree.centerline.mask import Mask
-from airwaytree.centerline.runs import components, merge, overlaps
+from airwaytree.centerline.runs import merge, overlaps
 from airwaytree.centerline.scanning import ValueRuns
 from airwaytree.errors import InputError
 from airwaytree.tree import Note

@@ -7,7 +7,7 @@ import numpy as np
 
 from airwaytree.arrays import Flags, Indices, Vectors
 from airwaytree.centerline.axes import THIN_VOXELS, centre_axes, end_lines, fit_forks, fit_tips, join
-from airwaytree.centerline.cells import follow
+from airwaytree.centerline.graphs import follow
 from airwaytree.centerline.lumen import Lumen
 from airwaytree.centerline.profiles import resampled, smoothed
 from airwaytree.centerline.skeleton import Skeleton
@@ -20,7 +20,7 @@ _NEARBY = np.array(list(product(range(-2, 3), repeat=3)))
 
 def fit_curves(skeleton: Skeleton, lumen: Lumen) -> tuple[Tree, Indices, int]:
     """The tree in the lumen's frame, each cell's branch (or -1), and how many leaves were too short."""
-    owners = skeleton.cells.nearest(skeleton.nodes, skeleton.radii)
+    owners = skeleton.cells.graph.nearest(skeleton.nodes, skeleton.radii)
     pruned = 0
     while True:
         tree, stubs = _fit(skeleton, owners, lumen)

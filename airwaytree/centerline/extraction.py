@@ -2,23 +2,29 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import SimpleITK as sitk
 
 from airwaytree.arrays import Flags, Indices, Vectors
 from airwaytree.centerline.bridges import bridge_pieces
 from airwaytree.centerline.cells import Cells, cells_of
 from airwaytree.centerline.curves import fit_curves, in_mask, into_lumen
-from airwaytree.centerline.loops import cut_loops
+from airwaytree.centerline.leaks import find_leaks
+from airwaytree.centerline.loops import cut_loops, find_contacts
 from airwaytree.centerline.lumen import Lumen, lumen_of
 from airwaytree.centerline.mask import Mask
 from airwaytree.centerline.reading import read_mask
-from airwaytree.centerline.root import find_root
+from airwaytree.centerline.reporting import leak_notes, left_out_notes, repair_notes
+from airwaytree.centerline.root import find_root, with_plain_trunk
 from airwaytree.centerline.sections import with_sections
-from airwaytree.centerline.skeleton import Skeleton, routes_and_tips, trace, without_end_caps
+from airwaytree.centerline.skeleton import Skeleton, without_end_caps
+from airwaytree.centerline.tracing import routes_and_tips, trace
 from airwaytree.errors import InputError
 from airwaytree.tree import Tree
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
 
 MAX_LUMEN_VOXELS = 30_000_000
 MAX_ROOT_DISTANCE_MM = 20.0
@@ -33,7 +39,9 @@ class Extraction:
     voxel_branches: Indices  # the branch of each of the mask's voxels, -1 if it was left out
 
 
-def extract_tree(image_or_path: sitk.Image | str | Path, labels: str | None = None, root: Point | None = None) -> Tree:
+def extract_tree(
+    image_or_path: "sitk.Image | str | Path", labels: str | None = None, root: Point | None = None
+) -> Tree:
     """The centerline tree of an airway mask. See `read_mask` for `labels`, and `extract` for `root`."""
     return extract(read_mask(image_or_path, labels), root).tree
 
@@ -46,9 +54,9 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
             "Check that the airway is the foreground, and choose its label with --labels."
         )
     lumen = lumen_of(mask)
-    cells, pieces = bridge_pieces(cells_of(lumen), lumen)
-    start = _root_cell(cells, pieces, None if root is None else _in_frame(root, lumen, cells, mask.source))
-    skeleton, cuts = _skeleton(cells, start)
+    cells, pieces = bridge_pieces(cells_of(lumen))
+    start = _root_cell(cells, pieces, None if root is None else _in_frame(root, cells, mask.source))
+    skeleton, contacts, cuts = _skeleton(cells, start)
     if len(skeleton.nodes) < 2:
         raise InputError(f"{mask.source} holds only specks, too small for a centerline. Segment the airways first.")
     tree, cell_branches, pruned = fit_curves(skeleton, lumen)
@@ -57,14 +65,24 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
     over_gap = _over_gaps(tree, gaps, lumen)
     points, stranded = into_lumen(tree.points, lumen)
     tree = replace(tree, points=np.where(over_gap[:, None], tree.points, points), bridged=over_gap | stranded)
-    voxel_branches = cell_branches[cells.of_voxel]
+
+    volumes = np.bincount(cell_branches + 1, cells.counts, len(tree) + 1)[1:] * lumen.voxel_mm**3
+    depths = np.maximum.reduceat(tree.radii, tree.offsets[:-1])
+    tree = replace(tree, leaked=find_leaks(tree, depths, volumes, cells.centres[contacts[:, 0]]))
+    voxel_branches = cell_branches.astype(np.int32)[cells.of_voxel]
     tree = with_sections(tree, lumen, voxel_branches)
-    tree = replace(tree, points=tree.points @ lumen.to_ras[:3, :3].T + lumen.to_ras[:3, 3], notes=mask.notes)
+    notes = (
+        *mask.notes,
+        *leak_notes(tree, volumes),
+        *left_out_notes(cells, pieces, cell_branches < 0),
+        *repair_notes(cells, len(gaps), len(cuts), pruned),
+    )
+    tree = replace(tree, points=tree.points @ lumen.to_ras[:3, :3].T + lumen.to_ras[:3, 3], notes=notes)
     return Extraction(tree, mask, voxel_branches[lumen.of_mask])
 
 
-def _in_frame(root: Point, lumen: Lumen, cells: Cells, source: str) -> Vectors:
-    point = np.linalg.solve(lumen.to_ras, [*root, 1])[:3]
+def _in_frame(root: Point, cells: Cells, source: str) -> Vectors:
+    point = np.linalg.solve(cells.lumen.to_ras, [*root, 1])[:3]
     distance = np.linalg.norm(cells.centres - point, axis=1).min()
     if not distance <= MAX_ROOT_DISTANCE_MM:
         raise InputError(
@@ -79,17 +97,15 @@ def _root_cell(cells: Cells, pieces: Indices, near: Vectors | None) -> int:
     return find_root(trace(cells, deepest, *routes_and_tips(cells, deepest)), near)
 
 
-def _skeleton(cells: Cells, root: int) -> tuple[Skeleton, Indices]:
+def _skeleton(cells: Cells, root: int) -> tuple[Skeleton, Indices, Indices]:
+    """The skeleton, the pairs of cells where its branches touch, and those where loops were cut."""
     routes, tips = routes_and_tips(cells, root)
     skeleton = trace(cells, root, routes, tips)
-    routes, cuts = cut_loops(skeleton, routes)
+    contacts = find_contacts(skeleton, routes)
+    routes, cuts = cut_loops(skeleton, routes, contacts)
     if len(cuts):
         skeleton = trace(cells, root, routes, np.append(tips, cuts))
-    tree = skeleton.tree
-    if skeleton.lasts[0] == 0 and len(tree) > 1:
-        trunk = max(tree.children[0], key=tree.sum_over_subtrees(tree.lengths).__getitem__)
-        skeleton = skeleton.without(~tree.subtree(trunk)[skeleton.branches])
-    return without_end_caps(skeleton), cuts
+    return without_end_caps(with_plain_trunk(skeleton)), contacts, cuts
 
 
 def _gaps(skeleton: Skeleton, pieces: Indices) -> Vectors:

@@ -7,17 +7,18 @@ neck, at a sharp turn, and so that side branches point downstream.
 import numpy as np
 
 from airwaytree.arrays import Floats, Indices, Vectors, unit
-from airwaytree.centerline.cells import Cells, follow
-from airwaytree.centerline.runs import components
+from airwaytree.centerline.cells import Cells
+from airwaytree.centerline.graphs import components, follow
 from airwaytree.centerline.skeleton import Skeleton
 
 MIN_LOOP_RADII = 12.0  # a loop shorter than this many of its widest radius goes round a hole in one lumen
+MAX_LOOPS = 150  # more is a leak, where any cut is as good as another
 TURN_CELLS = 3
 TURN_WEIGHT = 0.5  # a right-angle turn counts like a neck of 60% of the width
 SIDE_BRANCH_WEIGHT = 0.25
 
 
-def cut_loops(skeleton: Skeleton, routes: Indices) -> tuple[Indices, Indices]:
+def cut_loops(skeleton: Skeleton, routes: Indices, contacts: Indices) -> tuple[Indices, Indices]:
     """The routes with each loop cut in the right place, and the two cells (L, 2) on either side of each cut."""
     cells, tree = skeleton.cells, skeleton.tree
     side_branches: dict[int, list[tuple[int, Vectors]]] = {}
@@ -27,7 +28,7 @@ def cut_loops(skeleton: Skeleton, routes: Indices) -> tuple[Indices, Indices]:
 
     steps = routes.tolist()
     cuts = []
-    for one, other in _contacts(skeleton, routes).tolist():
+    for one, other in contacts[:MAX_LOOPS].tolist():
         down, up = _ways_from_fork(steps, one, other)
         loop = down + up[::-1]
         length = np.linalg.norm(np.diff(cells.centres[loop], axis=0), axis=1).sum()
@@ -45,14 +46,14 @@ def cut_loops(skeleton: Skeleton, routes: Indices) -> tuple[Indices, Indices]:
     return np.array(steps), np.array(cuts, dtype=np.intp).reshape(-1, 2)
 
 
-def _contacts(skeleton: Skeleton, routes: Indices) -> Indices:
+def find_contacts(skeleton: Skeleton, routes: Indices) -> Indices:
     """(L, 2) the deepest link of each patch where two branches' lumens meet away from any fork."""
     cells = skeleton.cells
     branch_of = np.full(len(cells), -1, dtype=np.int32)
     branch_of[skeleton.nodes] = skeleton.branches
     branch_of = branch_of[follow(np.where(branch_of >= 0, -1, routes))]
-    between = np.flatnonzero(branch_of.take(cells.link_starts) < branch_of.take(cells.graph.indices))
-    one, other = cells.link_starts[between], cells.graph.indices[between]
+    between = np.flatnonzero(branch_of.take(cells.graph.starts) < branch_of.take(cells.graph.ends))
+    one, other = cells.graph.starts[between], cells.graph.ends[between]
     patches = components(one, other, len(cells))
     at_fork = np.zeros(len(cells), dtype=bool)
     at_fork[patches[skeleton.nodes[skeleton.firsts]]] = True

@@ -5,13 +5,15 @@ the mask was stored, so ties break the same way.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations, product
 
 import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors
+from airwaytree.centerline.graphs import components
 from airwaytree.centerline.mask import LPS_FROM_RAS, Mask
-from airwaytree.centerline.runs import components, expand, overlaps
+from airwaytree.centerline.runs import expand, overlaps
 from airwaytree.centerline.voxel_set import VoxelSet
 
 MARGIN = 4  # voxels of background around the box, so that neighbours never wrap round
@@ -29,7 +31,7 @@ class Lumen:
     spacing: Floats  # (3,)
     to_ras: Floats  # (4, 4) from the lumen's frame
 
-    @property
+    @cached_property
     def voxel_mm(self) -> float:
         """The side of a cube with one voxel's volume."""
         return float(np.cbrt(self.spacing.prod()))

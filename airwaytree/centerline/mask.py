@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from typing import TYPE_CHECKING
 
 import numpy as np
-import SimpleITK as sitk
 
 from airwaytree.arrays import Floats, Indices
 from airwaytree.centerline.runs import expand
 from airwaytree.errors import InputError
 from airwaytree.tree import Note
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
 
 LPS_FROM_RAS = np.array([-1.0, -1.0, 1.0])
 MAX_VOXELS = 1024 * 1024 * 4096
@@ -62,8 +65,10 @@ class Mask:
     def volume_mm3(self) -> float:
         return len(self) * abs(float(np.linalg.det(self.ijk_to_ras)))
 
-    def to_image(self, values: np.ndarray | None = None, crop: bool = False) -> sitk.Image:
+    def to_image(self, values: np.ndarray | None = None, crop: bool = False) -> "sitk.Image":
         """An image on the input's grid, or on its part around the foreground, with a value a voxel (default 1)."""
+        import SimpleITK as sitk
+
         values = np.ones(len(self), dtype=np.uint8) if values is None else np.asarray(values)
         low = self.ijk.min(axis=1) if crop else np.zeros(3, dtype=np.int16)
         size = self.ijk.max(axis=1) - low + 1 if crop else self.size

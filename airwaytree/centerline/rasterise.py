@@ -1,19 +1,24 @@
 """A tree drawn as tubes in a mask: the inverse of extraction."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import SimpleITK as sitk
 
 from airwaytree.centerline.mask import LPS_FROM_RAS, check_size
 from airwaytree.errors import InputError
 from airwaytree.tree import Tree
 
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
 MARGIN_VOXELS = 2
 
 
-def rasterise(tree: Tree, spacing: float | Sequence[float] = 0.5) -> sitk.Image:
+def rasterise(tree: Tree, spacing: float | Sequence[float] = 0.5) -> "sitk.Image":
     """A 0/1 image of the tree's round-ended tubes. A tube thinner than a voxel still leaves an unbroken line."""
+    import SimpleITK as sitk
+
     if not np.isfinite(tree.radii).all():
         raise InputError("The tree cannot be drawn as a mask, because it has points without a radius.")
     step = np.broadcast_to(np.asarray(spacing, dtype=float), 3)

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from math import prod
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import SimpleITK as sitk
 
 from airwaytree.arrays import Floats
 from airwaytree.centerline.choosing import choose_segments, choose_values, segments_in
@@ -18,18 +18,23 @@ from airwaytree.centerline.scanning import ValueRuns, chunks_of, scan
 from airwaytree.errors import InputError
 from airwaytree.tree import Note
 
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+    Header = sitk.Image | sitk.ImageFileReader
+
 IMAGE_SUFFIXES = (".seg.nrrd", ".seg.nhdr", ".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 SPACING_RANGE_MM = (0.001, 100.0)
 
-Header = sitk.Image | sitk.ImageFileReader
 
-
-def read_mask(image_or_path: sitk.Image | str | Path, labels: str | None = None) -> Mask:
+def read_mask(image_or_path: "sitk.Image | str | Path", labels: str | None = None) -> Mask:
     """The foreground of an image.
 
     `labels` picks it by value ("1", "2-5,7", "512-") or by the names of a Slicer segmentation's segments. Without it,
     the image must have one label, a segment named like an airway, or labels that together are one tree.
     """
+    import SimpleITK as sitk
+
     labels = None if labels is None else str(labels).strip() or None
     if isinstance(image_or_path, sitk.Image):
         return _read(image_or_path, "The image", None, labels)
@@ -43,7 +48,9 @@ def read_mask(image_or_path: sitk.Image | str | Path, labels: str | None = None)
     return _read(reader, path.name, path, labels)
 
 
-def _read(header: Header, source: str, path: Path | None, labels: str | None) -> Mask:
+def _read(header: "Header", source: str, path: Path | None, labels: str | None) -> Mask:
+    import SimpleITK as sitk
+
     # Only the keys that we use are fetched: a header may hold text that is not valid Unicode.
     wanted = re.compile(r"Segment\d+_(Name|Layer|LabelValue)|[qs]form_code")
     metadata = {key: header.GetMetaData(key) for key in header.GetMetaDataKeys() if wanted.fullmatch(key)}
@@ -53,8 +60,7 @@ def _read(header: Header, source: str, path: Path | None, labels: str | None) ->
         message = "The file does not record its orientation, so left and right cannot be told from its header."
         grid = replace(grid, notes=(Note("orientation-missing", message),))
 
-    is_image = isinstance(header, sitk.Image)
-    layers = header.GetNumberOfComponentsPerPixel() if is_image else header.GetNumberOfComponents()
+    layers = header.GetNumberOfComponentsPerPixel() if path is None else header.GetNumberOfComponents()
     segments = segments_in(metadata, layers, source)
     if (layers > 1 and not segments) or "complex" in sitk.GetPixelIDValueAsString(header.GetPixelID()):
         raise NotAMaskError(f"{source} has several values a voxel, so it is not a mask. Save the airway on its own.")
@@ -76,7 +82,7 @@ def _read(header: Header, source: str, path: Path | None, labels: str | None) ->
     )
 
 
-def _size(header: Header, source: str) -> tuple[int, int, int]:
+def _size(header: "Header", source: str) -> tuple[int, int, int]:
     size = header.GetSize()
     if len(size) < 3 or min(size[:3]) < 2:
         raise NotAMaskError(f"{source} is a 2D image. Give the whole 3D mask.")
@@ -85,7 +91,7 @@ def _size(header: Header, source: str) -> tuple[int, int, int]:
     return size[:3]
 
 
-def _ijk_to_ras(header: Header, source: str) -> Floats:
+def _ijk_to_ras(header: "Header", source: str) -> Floats:
     direction = np.reshape(header.GetDirection(), (header.GetDimension(), -1))[:3, :3]
     spacing = np.array(header.GetSpacing()[:3])
     matrix = np.eye(4)

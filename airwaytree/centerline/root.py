@@ -1,46 +1,76 @@
 """Finding the top of the trachea from calibre and topology alone, since a header's idea of up can be wrong."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from airwaytree.arrays import Floats, Vectors, unit
 from airwaytree.centerline.skeleton import Skeleton, without_end_caps
 from airwaytree.tree import Tree
 
+RAGGED_RADII = 2.2  # what stays this close to the trachea's axis is part of the trachea
+
 
 def find_root(skeleton: Skeleton, near: Vectors | None) -> int:
     """The cell at the tree's one wide, unbranched end, or at the end that a point lies on the way to."""
-    skeleton = Skeleton.from_links(skeleton.cells, skeleton.nodes, skeleton.parents, _middle(skeleton))
-    skeleton = without_end_caps(skeleton)
+    skeleton = without_end_caps(
+        Skeleton.from_links(skeleton.cells, skeleton.nodes, skeleton.parents, _middle(skeleton))
+    )
     tree = skeleton.tree
-    scores = _trunk_scores(skeleton) * _straightness(tree)
     eligible = tree.child_counts == 0
     if near is not None:
         eligible &= tree.subtree(skeleton.branches[np.linalg.norm(tree.points - near, axis=1).argmin()])
-    return int(skeleton.nodes[skeleton.lasts[np.where(eligible, scores, -1).argmax()]])
+    return int(skeleton.nodes[skeleton.lasts[np.where(eligible, _trunk_scores(skeleton), -1).argmax()]])
+
+
+def with_plain_trunk(skeleton: Skeleton) -> Skeleton:
+    """Drop the false branches of a trachea whose top is ragged or holed, which would shift every generation."""
+    tree = skeleton.tree
+    sizes = tree.sum_over_subtrees(np.diff(tree.offsets))
+    trunk = [0]
+    while tree.children[trunk[-1]]:
+        trunk.append(max(tree.children[trunk[-1]], key=sizes.__getitem__))
+    nodes = np.flatnonzero(np.isin(skeleton.branches, trunk))
+    radius, axis = skeleton.radii[nodes].max(), tree.points[nodes]
+    last_wide = nodes[skeleton.radii[nodes] >= 0.75 * radius][-1]
+    dropped = np.zeros(len(skeleton.nodes), dtype=bool)
+    for branch, onward in pairwise(trunk):
+        fork = skeleton.lasts[branch]
+        stays_wide = fork < last_wide and np.linalg.norm(tree.ends[branch] - tree.points[last_wide]) > 2 * radius
+        if not stays_wide and np.linalg.norm(tree.ends[branch] - tree.starts[0]) > radius:
+            break
+        sides = [side for side in tree.children[branch] if side != onward]
+        for side, first in zip(sides, skeleton.firsts[sides], strict=True):
+            reach = np.linalg.norm(tree.points[first : first + sizes[side], None] - axis, axis=2).min(axis=1).max()
+            dropped[first] = fork == 0 or reach < RAGGED_RADII * radius
+        if sizes[sides] @ ~dropped[skeleton.firsts[sides]] > sizes[onward] / 5:  # the carina
+            break
+    return skeleton.without(dropped) if dropped.any() else skeleton
 
 
 def _middle(skeleton: Skeleton) -> int:
     """The fork that divides the tips most evenly, or without a fork the middle of the tube."""
     tree = skeleton.tree
     tips = tree.sum_over_subtrees((tree.child_counts == 0).astype(int))
-    if tips[0] == 1 or (tips[0] == 2 and skeleton.lasts[0] == 0):
-        return len(skeleton.nodes) // 2
     all_tips = tips[0] + (skeleton.lasts[0] > 0)
+    if all_tips <= 2:
+        return len(skeleton.nodes) // 2
     return int(skeleton.lasts[np.flatnonzero((2 * tips > all_tips) | (tips == tips[0]))[-1]])
 
 
 def _trunk_scores(skeleton: Skeleton) -> Floats:
-    """For each leaf, width summed along the way out to it, with each stretch shared among the tips that it serves.
+    """For each leaf, calibre summed along the way out to it, discounted where much of the tree lies further on.
 
-    A stretch counts as no wider than the narrowest point before it, so a leak behind a thin bronchus scores little.
+    A stretch counts as little wider than the narrowest point before it, so a leak behind a thin bronchus scores little.
     """
     tree = skeleton.tree
     widths = skeleton.radii.tolist()
     for node, parent in enumerate(skeleton.parents[1:].tolist(), start=1):
         widths[node] = min(widths[node], widths[parent])
-    tips = tree.sum_over_subtrees((tree.child_counts == 0).astype(int))
     steps = np.linalg.norm(tree.points - tree.points[skeleton.parents.clip(min=0)], axis=1)
-    return tree.sum_from_root(np.bincount(skeleton.branches, np.array(widths) ** 3 * skeleton.radii * steps) / tips)
+    calibres = np.bincount(skeleton.branches, np.array(widths) ** 3 * skeleton.radii * steps)
+    beyond = (tree.sum_over_subtrees(tree.lengths) - tree.lengths) / max(tree.lengths.sum(), 1e-9)
+    return tree.sum_from_root(calibres * (1 - beyond) ** 4 * _straightness(tree))
 
 
 def _straightness(tree: Tree) -> Floats:

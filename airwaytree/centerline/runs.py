@@ -24,12 +24,3 @@ def overlaps(starts: Indices, stops: Indices, other_starts: Indices, other_stops
     first = np.searchsorted(other_stops, starts, side="right")
     last = np.searchsorted(other_starts, stops, side="left")
     return np.repeat(np.arange(len(starts)), last - first), expand(first, last)
-
-
-def components(first: Indices, second: Indices, count: int) -> Indices:
-    """The connected component of each of `count` items, given the pairs that touch."""
-    from scipy.sparse import coo_matrix
-    from scipy.sparse.csgraph import connected_components
-
-    links = coo_matrix((np.ones(len(first), dtype=bool), (first, second)), shape=(count, count))
-    return connected_components(links, directed=False)[1]

@@ -16,9 +16,13 @@ MIN_DIAMETER_VOXELS = 2.0  # along the coarsest axis
 _GOLDEN = (5**0.5 - 1) / 2
 
 
+def least_diameter(lumen: Lumen) -> float:
+    return MIN_DIAMETER_VOXELS * lumen.spacing.max()
+
+
 def with_sections(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> Tree:
     """The tree with its `sections`, and with `radii` that follow them."""
-    least = MIN_DIAMETER_VOXELS * lumen.spacing.max()
+    least = least_diameter(lumen)
     lengths, angles, on_wall = _fans(tree, lumen, voxel_branches)
     sections = _ellipses(lengths, angles, on_wall)
     measured = (on_wall.mean(axis=1) >= MIN_WALL_SHARE) & ~tree.bridged

@@ -1,0 +1,104 @@
+"""Synthetic tube trees whose geometry is known exactly, and how an extracted tree compares with one."""
+
+from typing import NamedTuple
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
+
+from airwaytree.morphometry import measure_bifurcations, measure_branches
+from airwaytree.tree import Tree
+
+SPACINGS = [(0.5, 0.5, 0.5), (0.6, 0.6, 0.6), (0.7, 0.7, 0.7), (0.8, 0.8, 0.5), (0.6, 0.6, 1.0), (0.7, 0.7, 1.25)]
+
+
+def tubes(*branches):
+    """A tree of straight tubes from (parent, end, radius) rows. The first starts at the origin."""
+    starts = [(0, 0, 0) if parent < 0 else branches[parent][1] for parent, _, _ in branches]
+    return Tree.from_branches(
+        [parent for parent, _, _ in branches],
+        [[start, end] for start, (_, end, _) in zip(starts, branches, strict=True)],
+        [[radius, radius] for _, _, radius in branches],
+    )
+
+
+def random_tubes(seed, generations=4, radius=5.0, aligned=False):
+    """Forks of 20 to 60 degrees a side, on tubes 2.5 to 4 diameters long that touch only at forks."""
+    rng = np.random.default_rng(seed)
+    while True:
+        frame = Rotation.identity() if aligned else Rotation.random(random_state=rng)
+        rows = [(-1, frame.apply([0, 0, -8 * radius]), radius)]
+        frames, depths = [frame], [0]
+        for parent, (_, start, width) in enumerate(rows):
+            if depths[parent] == generations - 1:
+                continue
+            roll = 90 * depths[parent] if aligned else rng.uniform(50, 130)
+            for side in (1, -1):
+                turn = Rotation.from_euler("ZY", [roll, side * rng.uniform(20, 60)], degrees=True)
+                frames.append(frames[parent] * turn)
+                depths.append(depths[parent] + 1)
+                narrower = width * rng.uniform(0.68, 0.85)
+                rows.append((parent, start + frames[-1].apply([0, 0, -narrower * rng.uniform(5, 8)]), narrower))
+        tree = tubes(*rows)
+        if _is_clear(tree):
+            return tree
+
+
+def _is_clear(tree):
+    points, radii = tree.points_at(np.linspace(0, 1, 12)), tree.radii[::2]
+    gaps = np.linalg.norm(points[:, None, :, None] - points[None, :, None], axis=-1).min(axis=(2, 3))
+    parents, every = tree.parents, np.arange(len(tree))
+    related = (parents[:, None] == parents) | (parents[:, None] == every) | (every[:, None] == parents)
+    return bool((related | (gaps > radii[:, None] + radii + 2.5)).all())
+
+
+def voxelise(tree, spacing, shift=(0, 0, 0), extra=(), holes=()):
+    """The voxels whose centres lie in a tube, by brute force. `extra` and `holes` are (start, end, radius) too.
+
+    The image's axes are R, A, S. With a `shift` of half a voxel, a tube along an axis has an even width.
+    """
+    spacing = np.array(spacing)
+    solid = [*zip(tree.starts, tree.ends, tree.radii[tree.offsets[:-1]], strict=True), *extra]
+    corners = np.array(
+        [np.add(end, side * (radius + 2)) for *ends, radius in solid for end in ends for side in (1, -1)]
+    )
+    origin = (np.floor(corners.min(axis=0) / spacing) + shift) * spacing
+    size = np.ceil((corners.max(axis=0) - origin) / spacing).astype(int)
+    array = np.zeros(size, dtype=np.uint8)
+    for value, (start, end, radius) in [*((1, tube) for tube in solid), *((0, hole) for hole in holes)]:
+        low = ((np.minimum(start, end) - radius - origin) / spacing).astype(int).clip(0, size)
+        high = ((np.maximum(start, end) + radius - origin) / spacing + 2).astype(int).clip(0, size)
+        box = tuple(map(slice, low, high))
+        offsets, chord = np.moveaxis(np.mgrid[box], 0, -1) * spacing + origin - start, np.subtract(end, start)
+        along = (offsets @ chord / max(chord @ chord, 1e-9)).clip(0, 1)
+        array[box][np.linalg.norm(offsets - along[..., None] * chord, axis=-1) <= radius] = value
+    image = sitk.GetImageFromArray(array.T)
+    image.SetSpacing(spacing.tolist())
+    image.SetDirection([-1, 0, 0, 0, -1, 0, 0, 0, 1])
+    image.SetOrigin((origin * [-1, -1, 1]).tolist())
+    return image
+
+
+def matching(truth, found):
+    """The found branch for each true one, or None if the two trees differ in shape."""
+    match = np.linalg.norm(truth.ends[:, None] - found.ends, axis=2).argmin(axis=1)
+    same = len(found) == len(truth) == len(set(match)) and (found.parents[match[1:]] == match[truth.parents[1:]]).all()
+    return match if same else None
+
+
+class Errors(NamedTuple):
+    angles: np.ndarray  # degrees, of alpha1 and alpha2
+    rolls: np.ndarray
+    diameters: np.ndarray  # relative, for tubes at least 4 of the finest voxels wide
+
+
+def errors(truth, found, spacing):
+    match = matching(truth, found)
+    if match is None:
+        return None
+    true_forks, forks = measure_bifurcations(truth), measure_bifurcations(found)
+    rows = [forks.branches.tolist().index(branch) for branch in match[true_forks.branches]]
+    angles = np.abs(forks.angles[rows] - true_forks.angles)
+    widths = 2 * truth.radii[truth.offsets[:-1]]
+    diameters = measure_branches(found).diameters[match] / widths - 1
+    return Errors(angles[:, :2].ravel(), angles[1:, 2], diameters[widths >= 4 * min(spacing)])

@@ -1,0 +1,44 @@
+"""Plain thinning by scikit-image: an independent account of where a mask's centerline runs."""
+
+import networkx as nx
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+from scipy.spatial import cKDTree
+from skimage.morphology import skeletonize
+
+MIN_LEAF_MM = 5.0
+
+
+def thinned(image):
+    """The RAS points of the largest piece's skeleton after 5 mm pruning, and each one's distance from the wall."""
+    pieces, _ = ndimage.label(np.pad(sitk.GetArrayViewFromImage(image), 1), np.ones((3, 3, 3)))
+    lumen = pieces == np.bincount(pieces[pieces > 0]).argmax()
+    spacing = np.array(image.GetSpacing()[::-1])
+    voxels = np.argwhere(skeletonize(lumen))
+    graph = nx.Graph()
+    for one, other in cKDTree(voxels).query_pairs(1.8):
+        graph.add_edge(one, other, weight=np.linalg.norm((voxels[one] - voxels[other]) * spacing))
+    graph = nx.minimum_spanning_tree(graph)
+    spurs = []
+    for tip in [node for node, degree in graph.degree if degree == 1]:
+        path, length = [tip], 0.0
+        while graph.degree[path[-1]] < 3 and (onward := set(graph[path[-1]]) - set(path[-2:])):
+            path.append(onward.pop())
+            length += graph.edges[path[-2:]]["weight"]
+        spurs += path[:-1] if length < MIN_LEAF_MM else []
+    voxels = voxels[sorted(set(graph) - set(spurs))]
+    wall = np.argwhere(ndimage.binary_dilation(lumen) & ~lumen)
+    points = [image.TransformIndexToPhysicalPoint((voxel[::-1] - 1).tolist()) for voxel in voxels]
+    return np.multiply(points, [-1, -1, 1]), cKDTree(wall * spacing).query(voxels * spacing)[0]
+
+
+def share_covered(tree, points, radii):
+    """The share of points that are no further from one of the tree's points than from the wall."""
+    return float((cKDTree(tree.points).query(points)[0] <= radii).mean())
+
+
+def points_outside(tree, image):
+    """How many of the tree's points, bridges aside, are not in the mask."""
+    lps = (tree.points[~tree.bridged] * [-1, -1, 1]).tolist()
+    return sum(not image[image.TransformPhysicalPointToIndex(point)] for point in lps)

@@ -1,0 +1,88 @@
+"""The graph algorithms that extraction needs. scipy takes a third of a second to import, so it waits until used."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from airwaytree.arrays import Floats, Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Every link is held in both directions, in order of the node that it leaves."""
+
+    offsets: Indices  # node n leaves by links offsets[n]:offsets[n + 1]
+    ends: Indices
+    lengths: Floats
+
+    @cached_property
+    def starts(self) -> Indices:
+        return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), np.diff(self.offsets))
+
+    def with_links(self, starts: Indices, ends: Indices, lengths: Floats) -> "Graph":
+        order = np.argsort(starts, kind="stable")
+        places = self.offsets[starts[order]]
+        offsets = self.offsets + np.searchsorted(starts[order], np.arange(len(self.offsets))).astype(np.int32)
+        return Graph(
+            offsets, np.insert(self.ends, places, ends[order]), np.insert(self.lengths, places, lengths[order])
+        )
+
+    def pieces(self) -> Indices:
+        from scipy.sparse.csgraph import connected_components
+
+        return connected_components(self._matrix(), connection="strong")[1]  # saves adding the reverse links
+
+    def shortest_paths(self, source: int) -> tuple[Floats, Indices]:
+        """Each node's distance from the source, and its next step towards it (negative if there is none)."""
+        from scipy.sparse.csgraph import dijkstra
+
+        return dijkstra(self._matrix(), indices=source, return_predecessors=True)
+
+    def nearest(self, sources: Indices, radii: Floats) -> Indices:
+        """For each node, which of the balls around `sources` has the nearest surface along the links, or -1."""
+        hub = len(self.offsets) - 1
+        with_hub = Graph(
+            np.append(self.offsets, np.int32(len(self.ends) + len(sources))),
+            np.append(self.ends, sources.astype(np.int32)),
+            np.append(self.lengths, radii.max() + 1 - radii),
+        )
+        before = with_hub.shortest_paths(hub)[1][:hub]
+        numbers = np.full(hub, -1)
+        numbers[sources] = np.arange(len(sources))
+        return numbers[follow(np.where(before == hub, -1, before))]
+
+    def _matrix(self) -> Any:
+        from scipy.sparse import csr_matrix
+
+        return csr_matrix((self.lengths, self.ends, self.offsets), shape=(len(self.offsets) - 1,) * 2)
+
+
+def follow(before: Indices) -> Indices:
+    """Where each chain of pointers ends. A negative pointer ends a chain."""
+    ends = np.where(before < 0, np.arange(len(before)), before)
+    while not np.array_equal(further := ends.take(ends), ends):
+        ends = further
+    return ends
+
+
+def components(first: Indices, second: Indices, count: int) -> Indices:
+    """The connected component of each of `count` nodes, given the pairs that touch."""
+    from scipy.sparse.csgraph import connected_components
+
+    return connected_components(_pairs(first, second, count), directed=False)[1]
+
+
+def depth_first(parents: Indices, root: int) -> tuple[Indices, Indices]:
+    """The nodes connected to `root` in depth-first order, and each node's parent when the tree hangs from there."""
+    from scipy.sparse.csgraph import depth_first_order
+
+    below = np.flatnonzero(parents >= 0)
+    return depth_first_order(_pairs(below, parents[below], len(parents)), root, directed=False)
+
+
+def _pairs(first: Indices, second: Indices, count: int) -> Any:
+    from scipy.sparse import csr_matrix
+
+    return csr_matrix((np.ones(len(first)), (first, second)), shape=(count, count))

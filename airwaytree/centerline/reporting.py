@@ -1,0 +1,53 @@
+"""What extraction repaired, left out or doubts, in words."""
+
+import numpy as np
+
+from airwaytree.arrays import Flags, Floats, Indices
+from airwaytree.centerline.cells import Cells
+from airwaytree.centerline.curves import MIN_LEAF_MM
+from airwaytree.centerline.sections import least_diameter
+from airwaytree.tree import Note, Tree
+
+COARSE_SLICE_MM = 2.0
+MUCH_LEFT_OUT = 0.05
+
+
+def repair_notes(cells: Cells, gaps: int, loops: int, pruned: int) -> list[Note]:
+    lumen = cells.lumen
+    counted = [
+        (lumen.cavities, "cavities-filled", "Enclosed cavities filled: {}."),
+        (gaps, "gaps-bridged", "Gaps bridged between pieces of the mask: {}. The branches that cross them are marked."),
+        (loops, "loops-cut", "Loops cut where branches touch: {}."),
+        (pruned, "spurs-pruned", f"End branches under {MIN_LEAF_MM:g} mm pruned: {{}}."),
+    ]
+    notes = [Note(flag, message.format(count)) for count, flag, message in counted if count]
+    if lumen.spacing.max() >= COARSE_SLICE_MM:
+        message = (
+            f"Voxels are up to {lumen.spacing.max():.1f} mm long, so diameters under {least_diameter(lumen):.1f} mm "
+            "are left empty and small bronchi may be missing."
+        )
+        notes.append(Note("coarse-voxels", message))
+    return notes
+
+
+def left_out_notes(cells: Cells, pieces: Indices, left_out: Flags) -> list[Note]:
+    volumes = np.bincount(pieces[left_out], cells.counts[left_out]) * cells.lumen.voxel_mm**3
+    if not len(volumes):
+        return []
+    share = cells.counts[left_out].sum() / cells.counts.sum()
+    message = (
+        f"Pieces not joined to the tree and left out: {np.count_nonzero(volumes)}, with {volumes.sum():.0f} mm3 "
+        f"({share:.1%} of the mask). The largest has {volumes.max():.0f} mm3."
+    )
+    return [Note("much-left-out" if share >= MUCH_LEFT_OUT else "islands-left-out", message)]
+
+
+def leak_notes(tree: Tree, volumes: Floats) -> list[Note]:
+    if not tree.leaked.any():
+        return []
+    message = (
+        f"The mask has leaked out of the airway: {tree.leaked.sum()} of {len(tree)} branches, with "
+        f"{volumes[tree.leaked].sum() / volumes.sum():.0%} of its volume, lie in or beyond a blob or a sponge and are "
+        "marked. Correct the segmentation before relying on counts or measurements."
+    )
+    return [Note("leaked", message)]

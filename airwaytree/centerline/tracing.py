@@ -1,0 +1,92 @@
+"""Tracing paths from the lumen's ends to the root, along its middle, and telling branches from bumps."""
+
+from math import dist
+
+import numpy as np
+
+from airwaytree.arrays import Floats, Indices
+from airwaytree.centerline.cells import Cells
+from airwaytree.centerline.skeleton import Skeleton
+
+MIN_PATH_MM = 2.5  # a path starts past the true fork, so the 5 mm rule has to wait until the fork is found
+MIN_REACH = 1.5  # a branch's tip is at least this many radii from the axis of the branch that it leaves
+MIN_SLENDERNESS = 2.2  # and the part outside that branch is this many of its own radii long; a corner is about 1.4
+WAIST = 0.85  # two paths share one lumen until it is this much shallower between them
+MIN_SHARED_VOXELS = 2.0  # in a lumen of less radius, two paths cannot run side by side
+
+
+def routes_and_tips(cells: Cells, root: int) -> tuple[Indices, Indices]:
+    """Each cell's next step towards the root along the middle of the lumen, and the cells where the lumen ends."""
+    graph = cells.graph
+    routes = cells.medial_graph.shortest_paths(root)[1]
+    distances = graph.shortest_paths(root)[0].astype(np.float32)
+    is_tip = routes >= 0
+    is_tip[graph.starts[distances.take(graph.ends) > np.repeat(distances, np.diff(graph.offsets))]] = False
+    return routes, np.flatnonzero(is_tip)
+
+
+def trace(cells: Cells, root: int, routes: Indices, tips: Indices) -> Skeleton:
+    """Follow each tip to the tree so far, the furthest first, and keep the paths that are more than a bump."""
+    nodes, parents = [root], [-1]
+    node_of = {root: 0}
+    steps = routes.tolist()
+    balls = np.vstack([cells.centres.T, cells.depths])
+    node_balls = np.empty_like(balls)
+    node_balls[:, 0] = balls[:, root]
+    for cell in tips[np.argsort(-_route_lengths(cells, routes)[tips], kind="stable")].tolist():
+        path = []
+        while cell not in node_of:
+            path.append(cell)
+            cell = steps[cell]
+        count = len(nodes)
+        hosts = _hosts(cells, balls[:, path], node_balls[:, :count], node_of[cell]) if path else None
+        if hosts is None:
+            continue
+        own = len(path) + 1 - len(hosts)
+        nodes += path[own - 1 :: -1]
+        parents += [hosts[0], *range(count, len(nodes) - 1)]
+        node_of.update(zip(path, [*range(len(nodes) - 1, count - 1, -1), *hosts[:-1]], strict=True))
+        node_balls[:, count : len(nodes)] = balls[:, nodes[count:]]
+    return Skeleton.from_links(cells, np.array(nodes), np.array(parents))
+
+
+def _route_lengths(cells: Cells, routes: Indices) -> Floats:
+    above = np.where(routes < 0, np.arange(len(routes)), routes)
+    steps = cells.centres - cells.centres.take(above, axis=0)
+    lengths = np.sqrt(np.einsum("ij,ij->i", steps, steps))
+    while (more := lengths.take(above)).any():
+        lengths, above = lengths + more, above.take(above)
+    return lengths
+
+
+def _hosts(cells: Cells, path: Floats, nodes: Floats, fork: int) -> list[int] | None:
+    """The nodes beside the last cells of a path that still share their lumen, and then `fork`. None for a mere bump.
+
+    In a flat lumen, routes run side by side long before the lumen divides. `path` (tip first) and `nodes` are columns
+    of x, y, z and radius.
+    """
+    if nodes.shape[1] == 1:
+        return [fork]
+    tip, (*centre, radius) = path[:3, 0].tolist(), nodes[:, fork].tolist()
+    span = dist(tip, centre)
+    if span < max(MIN_PATH_MM, MIN_REACH * radius):
+        return None
+    wide = radius >= MIN_SHARED_VOXELS * cells.lumen.voxel_mm
+    if not wide and span > 4 * MIN_REACH * radius:
+        return [fork]
+    near = np.flatnonzero(np.abs(nodes[:3] - nodes[:3, fork, None]).max(axis=0) <= span)
+    others = nodes[:, near]
+    distances = np.sqrt(((path[:3, :, None] - others[:3, None]) ** 2).sum(axis=0))
+    beside = (distances - others[3]).argmin(axis=1)
+    others, distances = others[:, beside], distances[np.arange(len(beside)), beside]
+
+    voxels = cells.lumen.at((path[:3] + others[:3]).T / 2)
+    no_waist = (voxels >= 0) & (cells.lumen.depths[voxels] >= WAIST * np.minimum(path[3], others[3]))
+    shared = (distances <= others[3]) | (no_waist & (distances <= path[3] + others[3]))
+    own = len(shared) - int(np.append(shared[::-1], False).argmin())
+    if not own or (distances / others[3]).max() < MIN_REACH:
+        return None
+    free = min(int(np.count_nonzero(distances[:own] > others[3, :own])), len(shared) - 1)
+    if dist(tip, path[:3, free].tolist()) < MIN_SLENDERNESS * path[3, : max(free, 1)].max():
+        return None
+    return [*near[beside[own:]].tolist(), fork] if wide else [fork]
