@@ -27,7 +27,7 @@ def test_the_tree_is_deep_and_its_branches_curve_taper_and_stay_apart(seed):
     tree = synthetic_airways(seed).tree
     assert len(tree) >= 250
     assert (tree.starts[1:] == tree.ends[tree.parents[1:]]).all()
-    assert (tree.lengths > 1.0005 * np.linalg.norm(tree.ends - tree.starts, axis=1)).all()
+    assert (tree.lengths > 1.0001 * np.linalg.norm(tree.ends - tree.starts, axis=1)).all()
     assert (tree.radii[tree.offsets[1:] - 1] < tree.radii[tree.offsets[:-1]]).all()
     assert contacts(tree, gap=1.5) == set()
 

@@ -1,8 +1,10 @@
 """One input of a study, and what is known about it."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from airwaytree.centerline import IMAGE_SUFFIXES
 from airwaytree.study.settings import Settings
@@ -38,3 +40,9 @@ def name_of(path: Path) -> str:
     """A file's name without its image or .json suffix."""
     endings = "|".join(re.escape(ending) for ending in (".seg.nrrd", ".json", *IMAGE_SUFFIXES))
     return re.sub(f"(?<=.)({endings})$", "", path.name, flags=re.IGNORECASE)
+
+
+def stored_measure(stored: Mapping[str, Any], key: str) -> float | None:
+    """A height or a volume that an earlier run wrote down."""
+    value = stored.get(key)
+    return float(value) if isinstance(value, int | float) and 0 < value < 1e9 else None

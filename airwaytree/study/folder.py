@@ -19,7 +19,7 @@ RECORD = "airwaytree-record.json"
 KEPT = "kept"
 FORMAT_VERSION = 1
 _STAGING = ".partial-airwaytree-"
-_SHAPES = {"files": dict, "replacing": dict, "case": dict, "row": dict, "bronchi": list, "notes": list, "skipped": dict}
+_SHAPES = {"files": dict, "replacing": dict, "case": dict, "row": dict, "bronchi": list, "skipped": dict}
 
 
 class ResultFolder:

@@ -9,7 +9,7 @@ from pathlib import Path
 from airwaytree.centerline import IMAGE_SUFFIXES
 from airwaytree.errors import InputError
 from airwaytree.storage import MAX_JSON_BYTES
-from airwaytree.study.case import Case, name_of
+from airwaytree.study.case import Case, name_of, stored_measure
 from airwaytree.study.folder import RECORD, ResultFolder
 from airwaytree.study.layout import is_output, newest_tree
 from airwaytree.study.manifest import read_manifest
@@ -53,7 +53,8 @@ def _scan(top: Path, out: Path | None) -> list[Case]:
             continue
         if tree := newest_tree(folder):
             subject, visit, group = (str(about.get(key, "")) for key in ("subject", "visit", "group"))
-            cases.append(Case(path.resolve().name, tree, named=True, subject=subject, visit=visit, group=group))
+            case = Case(path.resolve().name, tree, named=True, subject=subject, visit=visit, group=group)
+            cases.append(replace(case, height_cm=stored_measure(about, "height_cm")))
     return cases
 
 

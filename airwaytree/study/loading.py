@@ -7,9 +7,9 @@ from pathlib import Path
 
 from airwaytree.centerline import NotAMaskError
 from airwaytree.errors import InputError
-from airwaytree.study.case import Case
+from airwaytree.study.case import Case, stored_measure
 from airwaytree.study.inputs import find_cases
-from airwaytree.study.ratio import airway_to_lung_ratio, lung_volume_mm3, stored_lung_volume
+from airwaytree.study.ratio import airway_to_lung_ratio, lung_volume_mm3
 from airwaytree.study.workers import run_tasks
 from airwaytree.tree import StoredTree, read_stored_tree
 
@@ -19,6 +19,7 @@ class LoadedTree:
     case: str
     subject: str  # the case's own name where no subject is given
     group: str
+    height_cm: float | None
     source: Path
     lung_mask: Path | None
     stored: StoredTree  # a mask's has no columns
@@ -78,13 +79,15 @@ def _load(task: tuple[Case, str | None]) -> LoadedTree | str | None:
             from airwaytree.centerline import extract_tree
 
             stored = StoredTree(extract_tree(case.source, case.labels or labels), {}, (), {})
-        volume = lung_volume_mm3(case.lung_mask, stored.tree) if case.lung_mask else stored_lung_volume(stored.header)
+        volume = stored_measure(stored.header, "lung_volume_mm3")
+        volume = lung_volume_mm3(case.lung_mask, stored.tree) if case.lung_mask else volume
     except InputError as error:
         return None if case.scanned and isinstance(error, NotAMaskError) and not case.is_tree else str(error)
     return LoadedTree(
         case=case.name,
         subject=case.subject or str(stored.header.get("subject") or case.name),
         group=case.group or str(stored.header.get("group") or ""),
+        height_cm=case.height_cm or stored_measure(stored.header, "height_cm"),
         source=case.source,
         lung_mask=case.lung_mask,
         stored=stored,

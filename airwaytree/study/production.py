@@ -8,10 +8,11 @@ from typing import Any
 from airwaytree.errors import InputError
 from airwaytree.study import layout
 from airwaytree.study.analysis import Analysis, analyze
+from airwaytree.study.case import stored_measure
 from airwaytree.study.folder import ResultFolder
 from airwaytree.study.outputs import corrections_in, write_files
-from airwaytree.study.ratio import lung_volume_mm3, stored_lung_volume
-from airwaytree.study.summary import bronchus_rows, case_row, things_to_check
+from airwaytree.study.ratio import lung_volume_mm3
+from airwaytree.study.summary import bronchus_rows, case_row
 from airwaytree.study.task import Task
 from airwaytree.tree import Note, read_stored_tree
 
@@ -22,13 +23,10 @@ def produce(task: Task, results: ResultFolder, edits: list[Path], record: dict[s
     """Returns what the user should hear about their own files, if anything."""
     case, tree_name = task.case, layout.free_tree_name(edits)
     analysis = _analyze_with_edits(task, edits, tree_name)
+    lung_volume = _lung_volume(task, analysis)
     header: dict[str, Any] = {"case": case.name, "subject": case.subject, "visit": case.visit, "group": case.group}
-    header["lung_volume_mm3"] = lung_volume = _lung_volume(task, analysis)
-    record = record | {
-        "row": case_row(analysis, lung_volume),
-        "bronchi": bronchus_rows(analysis),
-        "notes": things_to_check(analysis),
-    }
+    header |= {"height_cm": analysis.settings.height_cm, "lung_volume_mm3": lung_volume}
+    record = record | {"row": case_row(analysis, lung_volume), "bronchi": bronchus_rows(analysis)}
     with results.staging() as staged:
         write_files(staged, analysis, tree_name, header)
         with _DRAWING:
@@ -62,4 +60,4 @@ def _analyze_with_edits(task: Task, edits: list[Path], tree_name: str) -> Analys
 def _lung_volume(task: Task, analysis: Analysis) -> float | None:
     if task.case.lung_mask:
         return lung_volume_mm3(task.case.lung_mask, analysis.tree)
-    return stored_lung_volume(read_stored_tree(task.case.source).header) if task.case.is_tree else None
+    return stored_measure(read_stored_tree(task.case.source).header, "lung_volume_mm3") if task.case.is_tree else None

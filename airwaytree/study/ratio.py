@@ -1,31 +1,36 @@
 """The airway-to-lung ratio. A low one means small airways for the size of the lungs."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from airwaytree.centerline import read_mask
+from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
 from airwaytree.morphometry import measure_branches
 from airwaytree.tree import Tree
 
 LAST_GENERATION = 5
+LEAST_BRANCHES = 40  # of the 63 that two-way forks give; with fewer, the wide central airways weigh too much
 RATIO_COLUMN = "airway_to_lung_ratio_geomean_diameter_gen0to5_over_cbrt_lung_volume"
 LEAST_LUNG_TO_AIRWAY_VOLUME = 3  # real lungs hold some fifty times their visible airways
 
 
 def airway_to_lung_ratio(tree: Tree, lung_volume_mm3: float) -> float | None:
     """The geometric mean of the diameters from the trachea to generation 5, over the cube root of the lung volume."""
+    diameters = ratio_diameters(tree)
+    return float(np.exp(np.log(diameters).mean()) / np.cbrt(lung_volume_mm3)) if len(diameters) else None
+
+
+def ratio_diameters(tree: Tree) -> Floats:
     simple, _ = tree.simplified()
     diameters = measure_branches(simple).diameters
-    diameters = diameters[(simple.generations <= LAST_GENERATION) & ~simple.leaked & (diameters > 0)]
-    return float(np.exp(np.log(diameters).mean()) / np.cbrt(lung_volume_mm3)) if len(diameters) else None
+    return diameters[(simple.generations <= LAST_GENERATION) & ~simple.leaked & (diameters > 0)]
 
 
 def lung_volume_mm3(path: Path, tree: Tree) -> float:
     """The volume of every non-zero label, so that lobes or left and right may each have their own."""
+    from airwaytree.centerline import read_mask
+
     volume = float(read_mask(path, "1-").volume_mm3)
     if volume < LEAST_LUNG_TO_AIRWAY_VOLUME * np.nansum(measure_branches(tree).volumes[~tree.leaked]):
         raise InputError(
@@ -33,9 +38,3 @@ def lung_volume_mm3(path: Path, tree: Tree) -> float:
             "Check that it is the lung mask."
         )
     return volume
-
-
-def stored_lung_volume(header: Mapping[str, Any]) -> float | None:
-    """The lung volume that an earlier run wrote into a tree file."""
-    volume = header.get("lung_volume_mm3")
-    return float(volume) if isinstance(volume, int | float) and 0 < volume < 1e9 else None

@@ -1,17 +1,18 @@
-"""One analysis boiled down: its row of the cohort table, a row a named bronchus, and what to double-check."""
+"""One analysis boiled down: its row of the cohort table, and a row a named bronchus."""
 
 import numpy as np
 
 from airwaytree.arrays import Flags
-from airwaytree.labeling.nomenclature import BRONCHI, LOBES, SEGMENTS, describe, lineage
+from airwaytree.labeling.nomenclature import BRONCHI, LOBES, SEGMENTS
+from airwaytree.labeling.patterns import PRESENT
 from airwaytree.study.analysis import Analysis
+from airwaytree.study.checks import SHARING_A_STEM, segments_not_found, things_to_check
 from airwaytree.study.provenance import provenance
 from airwaytree.study.ratio import RATIO_COLUMN, airway_to_lung_ratio
 from airwaytree.study.spreadsheet import Row
-from airwaytree.tree import Note
 
-SURE = 0.9  # a segment named with less confidence is worth a look
 LAST_GENERATION_COLUMN = 12
+NOT_NAMED = "not named"
 MAIN_BRONCHI = [code for code, bronchus in BRONCHI.items() if bronchus.level != "subsegment"]
 
 
@@ -22,13 +23,15 @@ def case_row(analysis: Analysis, lung_volume_mm3: float | None = None) -> Row:
     ratio = airway_to_lung_ratio(analysis.tree, lung_volume_mm3) if lung_volume_mm3 else None
     return {
         "reason": naming.withheld,
-        "flags": "; ".join(dict.fromkeys(note.flag for note in things_to_check(analysis))),
+        "flags": "; ".join(dict.fromkeys(note.flag for note in things_to_check(analysis, lung_volume_mm3))),
         **_size(analysis),
-        "segments_named": len({row["bronchus"] for row in segments} - {lineage(r["bronchus"])[-2] for r in segments}),
+        "segments_named": len(
+            {row["bronchus"] for row in segments} - {BRONCHI[r["bronchus"]].parent for r in segments}
+        ),
         "lowest_segment_confidence": min(
             (r["confidence"] for r in segments if r["confidence"] is not None), default=None
         ),
-        "segments_not_found": "; ".join(_with_presence(analysis, "not found in the segmentation")),
+        "segments_not_found": "; ".join(segments_not_found(analysis)),
         "variants": " ".join(naming.pattern),
         **{f"diameter_{code}_mm": bronchi[code]["diameter_mm"] for code in MAIN_BRONCHI},
         **{f"rule_{rule}_share": share for rule, share in enumerate(rule_shares(analysis))},
@@ -54,33 +57,6 @@ def rule_shares(analysis: Analysis) -> list[float | None]:
     rules = analysis.rules.rules[analysis.rules.rules >= 0]
     counts = np.bincount(rules, minlength=len(analysis.model)).tolist()
     return [round(count / len(rules), 4) if len(rules) else None for count in counts]
-
-
-def things_to_check(analysis: Analysis) -> list[Note]:
-    naming, notes = analysis.naming, list(analysis.notes)
-    if naming.withheld:
-        others = [note for note in notes if note.message != naming.withheld]
-        notes = [Note("names-withheld", naming.withheld), *others]
-    unsure = {
-        name: f"{describe(name)} ({confidence:.0%})"
-        for name, confidence in zip(naming.names, naming.confidence.tolist(), strict=True)
-        if name in SEGMENTS and confidence < SURE
-    }
-    if unsure:
-        listing = "; ".join(unsure[code] for code in SEGMENTS if code in unsure)
-        notes.append(Note("unsure-names", f"These names have a confidence below {SURE:.0%}: {listing}."))
-    if missing := _with_presence(analysis, "not found in the segmentation"):
-        message = f"Not found in the segmentation, which does not show that it is absent: {', '.join(missing)}."
-        notes.append(Note("segments-not-found", message))
-    if abrupt := np.flatnonzero(analysis.branches.ends_abruptly).tolist():
-        places = ", ".join(naming.names[b] or f"branch {analysis.tree.ids[b]}" for b in abrupt[:10])
-        more = f" and {len(abrupt) - 10} more" if len(abrupt) > 10 else ""
-        notes.append(Note("ends-abruptly", f"Wide airways end abruptly, cut off or blocked: {places}{more}."))
-    return notes
-
-
-def _with_presence(analysis: Analysis, presence: str) -> list[str]:
-    return [code for code in SEGMENTS if analysis.naming.presence.get(code) == presence]
 
 
 def _size(analysis: Analysis) -> Row:
@@ -121,7 +97,11 @@ def _bronchus_row(analysis: Analysis, code: str, own: Flags) -> Row:
         "bronchus": code,
         "full_name": BRONCHI[code].full_name,
         "level": BRONCHI[code].level,
-        "presence": "present" if own.any() else naming.presence.get(code, "not named"),
+        "presence": PRESENT
+        if own.any()
+        else NOT_NAMED
+        if code in SHARING_A_STEM
+        else naming.presence.get(code, NOT_NAMED),
         "stems": int(stems.sum()),
         "generation": int(tree.generations[own].min()) if own.any() else None,
         "length_mm": _rounded(tree.lengths[own].sum()) if own.any() else None,

@@ -97,6 +97,7 @@ def _run(task: Task) -> Outcome:
         "subject": case.subject,
         "visit": case.visit,
         "group": case.group,
+        "height_cm": case.height_cm,
         "source": os.path.realpath(case.source),
         "content": input_digest(case.source),
         "edits": [file_digest(path) for path in edits],

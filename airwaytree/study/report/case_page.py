@@ -4,24 +4,26 @@ from pathlib import Path
 
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.study.analysis import Analysis
+from airwaytree.study.checks import ROUTINE, SURE, things_to_check
 from airwaytree.study.ratio import RATIO_COLUMN
 from airwaytree.study.report.dendrogram import dendrogram_figure
 from airwaytree.study.report.pages import write_page
 from airwaytree.study.report.picture import tree_figure
-from airwaytree.study.summary import SURE, bronchus_rows, case_row, rule_shares, things_to_check
+from airwaytree.study.summary import NOT_NAMED, bronchus_rows, case_row, rule_shares
 
 
 def write_report(path: str | Path, analysis: Analysis, case: str = "", lung_volume_mm3: float | None = None) -> None:
     """One self-contained HTML page. `case` is its title; with a lung volume it gives the airway-to-lung ratio."""
     row = case_row(analysis, lung_volume_mm3)
-    bronchi = [bronchus for bronchus in bronchus_rows(analysis) if bronchus["presence"] != "not named"]
+    bronchi = [bronchus for bronchus in bronchus_rows(analysis) if bronchus["presence"] != NOT_NAMED]
     write_page(
         Path(path),
         "case.html",
         case=case or (analysis.extraction.mask.source if analysis.extraction else ""),
         row=row,
         ratio=row[RATIO_COLUMN],
-        checks=things_to_check(analysis),
+        checks=things_to_check(analysis, lung_volume_mm3),
+        repairs=[note.message for note in analysis.notes if note.flag in ROUTINE],
         withheld=analysis.naming.withheld,
         picture=tree_figure(analysis),
         dendrogram=dendrogram_figure(analysis),

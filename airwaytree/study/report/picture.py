@@ -58,10 +58,11 @@ def tree_figure(analysis: Analysis) -> Figure:
         axes.set_axis_off()
         axes.set_title(view.title, fontsize=11, color=INK)
         if not analysis.naming.withheld:  # names are withheld when the directions are in doubt
-            for x, side in zip(extent[:2], view.sides, strict=True):
+            for x, side in zip((extent[0] - margin / 2, extent[1] + margin / 2), view.sides, strict=True):
                 axes.text(x, top - 0.05 * size, side, ha="center", fontsize=12, color=FAINT, weight="bold")
         named = [code if visible else None for code, visible in zip(codes, flags, strict=True)]
-        _call_out(axes, _anchors(tree.ends @ view.axes[:2].T, named, tree.child_counts == 0), extent, 0.05 * size)
+        ends = tree.ends @ view.axes[:2].T
+        _call_out(axes, _anchors(ends, named, tree.child_counts == 0), ends[0, 0], extent, 0.05 * size)
     _scale_bar(panels[views.index(FRONT)], bottom + 0.045 * size)
     return figure
 
@@ -76,9 +77,8 @@ def _anchors(ends: Floats, codes: list[str | None], tips: Flags) -> dict[str, Fl
     return anchors
 
 
-def _call_out(axes: Axes, anchors: dict[str, Floats], extent: tuple[float, ...], line: float) -> None:
+def _call_out(axes: Axes, anchors: dict[str, Floats], middle: float, extent: tuple[float, ...], line: float) -> None:
     """Labels in a column on each side, as near to their anchors' height as they can be without overlapping."""
-    middle = (extent[0] + extent[1]) / 2
     for sign, edge in ((-1, extent[0]), (1, extent[1])):
         codes = sorted(
             (c for c, point in anchors.items() if (point[0] > middle) == (sign > 0)), key=lambda c: anchors[c][1]
@@ -87,7 +87,15 @@ def _call_out(axes: Axes, anchors: dict[str, Floats], extent: tuple[float, ...],
         heights = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
         for code, height in zip(codes, heights + line * np.arange(len(codes)), strict=True):
             x = edge + sign * 0.3 * line
-            axes.plot([anchors[code][0], x], [anchors[code][1], height], color=FAINT, linewidth=0.5)
+            axes.plot(
+                [anchors[code][0], x],
+                [anchors[code][1], height],
+                ".-",
+                color=FAINT,
+                linewidth=0.5,
+                markersize=2.5,
+                markevery=[0],
+            )
             dark = np.dot(BRONCHI[code].rgb, (0.3, 0.59, 0.11)) < 0.5
             axes.text(
                 x,

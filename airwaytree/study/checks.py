@@ -1,0 +1,52 @@
+"""What a reader should double-check in one analysis."""
+
+import numpy as np
+
+from airwaytree.labeling.nomenclature import BRONCHI, SEGMENTS
+from airwaytree.labeling.patterns import NOT_FOUND
+from airwaytree.study.analysis import Analysis
+from airwaytree.study.ratio import LEAST_BRANCHES, ratio_diameters
+from airwaytree.tree import Note
+
+SURE = 0.9  # a segment named with less confidence is worth a look
+ROUTINE = ("cavities-filled", "loops-cut", "spurs-pruned")  # nearly every mask needs these repairs
+SHARING_A_STEM = [code for code in SEGMENTS if BRONCHI[code].parent in SEGMENTS]  # usually, so never missed
+MOST_PLACES_LISTED = 5
+
+
+def things_to_check(analysis: Analysis, lung_volume_mm3: float | None = None) -> list[Note]:
+    withheld = analysis.naming.withheld
+    notes = [Note("names-withheld", withheld)] if withheld else []
+    notes += [note for note in analysis.notes if note.flag not in ROUTINE and note.message != withheld]
+    if unsure := _unsure_segments(analysis):
+        notes.append(Note("unsure-names", f"Named with a confidence below {SURE:.0%}: {', '.join(unsure)}."))
+    if missing := segments_not_found(analysis):
+        message = f"Not found in the segmentation, so absent, plugged or missed: {', '.join(missing)}."
+        notes.append(Note("segments-not-found", message))
+    if places := _abrupt_ends(analysis):
+        notes.append(Note("ends-abruptly", f"Wide airways end abruptly, cut off or blocked: {'; '.join(places)}."))
+    if lung_volume_mm3 and (count := len(ratio_diameters(analysis.tree))) < LEAST_BRANCHES:
+        message = f"The airway-to-lung ratio rests on only {count} branches, so it is likely to be too high."
+        notes.append(Note("ratio-from-few-branches", message))
+    return notes
+
+
+def segments_not_found(analysis: Analysis) -> list[str]:
+    presence = analysis.naming.presence
+    return [code for code in SEGMENTS if code not in SHARING_A_STEM and presence.get(code) == NOT_FOUND]
+
+
+def _unsure_segments(analysis: Analysis) -> list[str]:
+    unsure = {analysis.naming.names[branch] for branch in np.flatnonzero(analysis.naming.confidence < SURE)}
+    return [code for code in SEGMENTS if code in unsure]
+
+
+def _abrupt_ends(analysis: Analysis) -> list[str]:
+    naming, tips = analysis.naming, np.flatnonzero(analysis.branches.ends_abruptly)
+    places = [
+        "{} at RAS ({:.0f}, {:.0f}, {:.0f})".format(
+            naming.names[tip] or f"a branch of {naming.segments[tip] or 'the tree'}", *analysis.tree.ends[tip]
+        )
+        for tip in tips[:MOST_PLACES_LISTED]
+    ]
+    return places + [f"and {len(tips) - len(places)} more"] * (len(tips) > len(places))
