@@ -150,3 +150,12 @@ def test_bad_options_are_refused(options, message):
 def test_the_default_path_imports_nothing_heavy():
     code = "import sys, airwaytree.rules; print(*{'torch', 'pyro', 'pandas', 'matplotlib', 'scipy'} & set(sys.modules))"
     assert not subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip()
+
+
+def test_a_rough_step_is_close_to_a_precise_one():
+    rng = np.random.default_rng(0)
+    forest, model = Forest.of([random_forks(2000, rng, missing=0.1)]), random_model(3, rng, "folded")
+    rough, precise = (ExpectationMaximisation(forest, "folded", "path-once", r).step(model) for r in (True, False))
+    assert rough[1] == pytest.approx(precise[1], rel=1e-4)
+    assert np.allclose(rough[0].means_deg, precise[0].means_deg, atol=0.02)
+    assert np.allclose(rough[0].stds_deg, precise[0].stds_deg, atol=0.02)

@@ -16,11 +16,11 @@ _LEAST_COUNT = 1e-3  # a transition that was never seen stays possible
 
 
 class ExpectationMaximisation:
-    """Improves models on one forest. A `rough` search, in single precision, is good enough to rank starts."""
+    """Improves models on one forest. A `rough` search stops sooner, and is good enough to rank starts."""
 
     def __init__(self, forest: Forest, emission: str, likelihood: str, rough: bool) -> None:
         self.forest, self.likelihood = forest, likelihood
-        self.factors = factors_of(forest.angles, emission, np.float32 if rough else np.float64)
+        self.factors = factors_of(forest.angles, emission, rough)
         self.tolerance = (1e-4 if rough else 2e-6) * observation_count(forest, likelihood)
         # Freeing one large block teaches the C allocator to keep each step's arrays for the next, rather than hand
         # their pages back to the system. That halves the time on Linux.

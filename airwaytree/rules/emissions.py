@@ -7,7 +7,7 @@ A plain Gaussian is the case of a single image.
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from airwaytree.arrays import Degrees, Floats
 from airwaytree.rules.model import RuleModel
 
 MAX_ROLL_STD_DEG = 45.0  # folded, this is already uniform to about 1%; a wider one would need more images
+_ROUGH_ROLL_STEP_DEG = 0.25
 
 
 def fold_roll(phi: Degrees) -> Degrees:
@@ -27,32 +28,55 @@ def as_measured(angles: Degrees) -> Degrees:
     return np.column_stack([np.sort(np.abs(angles[:, :2]), axis=1), fold_roll(angles[:, 2])])
 
 
-class Factor(NamedTuple):
+class Factor:
     """C angles whose density is independent of the others', with K images for each of N nodes."""
 
-    columns: slice  # which of alpha1, alpha2, phi
-    powers: Floats  # (3 C, K, N) the images to the power 0, 1 and 2; all zero where the angle is missing
-    log_scales: Floats  # (N,) a missing angle has density 1 in each of its images, and this undoes their sum
-
-    @classmethod
-    def of(cls, columns: slice, images: Degrees, dtype: type) -> "Factor":
-        """`images` is (C, K, N)."""
+    def __init__(self, columns: slice, images: Degrees, dtype: type) -> None:
+        """`columns` picks among alpha1, alpha2 and phi. `images` is (C, K, N)."""
         known = np.isfinite(images)
         values = np.where(known, images, 0)
-        missing = ~known.any(axis=(0, 1))
-        powers: Floats = np.concatenate([known, values, values**2]).astype(dtype)
-        return cls(columns, powers, missing * -np.log(images.shape[1]))
+        self.columns = columns
+        self.powers: Floats = np.concatenate([known, values, values**2]).astype(dtype)  # all zero where missing
+        # A missing angle has density 1 in each of its images, and this undoes their sum.
+        self.log_scales = np.where(known.any(axis=(0, 1)), 0, -np.log(images.shape[1]))
+
+    def to_nodes(self, values: Floats) -> Floats:
+        return values
+
+    def from_nodes(self, weights: Floats) -> Floats:
+        return weights
 
 
-def factors_of(angles: Degrees, emission: str, dtype: type = np.float64) -> list[Factor]:
+class RoundedRolls(Factor):
+    """Rounded, any number of rolls has a few hundred distinct values, and only those need a density."""
+
+    def __init__(self, phi: Degrees, dtype: type) -> None:
+        rounded = np.round(phi / _ROUGH_ROLL_STEP_DEG) * _ROUGH_ROLL_STEP_DEG
+        distinct, self.index, counts = np.unique(rounded, return_inverse=True, return_counts=True)
+        self.order, self.firsts = np.argsort(self.index), np.cumsum(counts) - counts
+        super().__init__(slice(2, 3), _roll_images(distinct), dtype)
+
+    def to_nodes(self, values: Floats) -> Floats:
+        return values.take(self.index, axis=-1)
+
+    def from_nodes(self, weights: Floats) -> Floats:
+        return np.add.reduceat(weights.take(self.order, axis=1), self.firsts, axis=1)
+
+
+def factors_of(angles: Degrees, emission: str, rough: bool = False) -> list[Factor]:
+    """`rough` factors are in single precision, with rounded rolls: good enough to rank a fit's starts."""
+    dtype = np.float32 if rough else np.float64
     if emission == "gaussian":
-        return [Factor.of(slice(0, 3), angles.T[:, None], dtype)]
+        return [Factor(slice(0, 3), angles.T[:, None], dtype)]
     small, large, phi = as_measured(angles).T
     small = np.where(np.isnan(large), np.nan, small)  # one angle alone cannot be placed as the smaller or the larger
     # Either child may have the smaller angle, and that child may lean to its sibling's side of the parent.
-    alphas = np.array([[small, -small, large, large], [large, large, small, -small]])
-    rolls = np.array([[phi, -phi, 180 - phi, 180 + phi, phi - 180]])
-    return [Factor.of(slice(0, 2), alphas, dtype), Factor.of(slice(2, 3), rolls, dtype)]
+    alphas = Factor(slice(0, 2), np.array([[small, -small, large, large], [large, large, small, -small]]), dtype)
+    return [alphas, RoundedRolls(phi, dtype) if rough else Factor(slice(2, 3), _roll_images(phi), dtype)]
+
+
+def _roll_images(phi: Degrees) -> Degrees:
+    return np.array([[phi, -phi, 180 - phi, 180 + phi, phi - 180]])
 
 
 def gaussian_coefficients(means: Any, variances: Any, log: Any = np.log) -> list[Any]:
@@ -74,13 +98,14 @@ class Emissions:
     def of(cls, factors: list[Factor], model: RuleModel) -> "Emissions":
         images, log_scales = zip(*(_image_densities(factor, model) for factor in factors), strict=True)
         sums = [densities.sum(axis=1) for densities in images]
-        return cls(reduce(np.multiply, sums), reduce(np.add, log_scales), factors, list(images), sums)
+        densities = reduce(np.multiply, [factor.to_nodes(part) for factor, part in zip(factors, sums, strict=True)])
+        return cls(densities, reduce(np.add, log_scales), factors, list(images), sums)
 
     def moments(self, weights: Floats) -> Floats:
         """(3, R, 3) per rule and angle, the sums of 1, x and x squared over the images, given (R, N) node weights."""
         moments = np.empty((3, len(weights), 3))
         for factor, images, sums in zip(self._factors, self._images, self._sums, strict=True):
-            shares = (images * (weights / sums)[:, None]).reshape(len(weights), -1)
+            shares = (images * (factor.from_nodes(weights) / sums)[:, None]).reshape(len(weights), -1)
             totals = factor.powers.reshape(len(factor.powers), -1) @ shares.T
             moments[:, :, factor.columns] = totals.reshape(3, -1, len(weights)).transpose(0, 2, 1)
         return moments
@@ -94,4 +119,4 @@ def _image_densities(factor: Factor, model: RuleModel) -> tuple[Floats, Floats]:
     peaks = logs.max(axis=(0, 1))
     logs -= peaks
     np.maximum(logs, np.log(np.finfo(logs.dtype).tiny) / 3, out=logs)  # so that products of densities stay above zero
-    return np.exp(logs, out=logs), peaks + factor.log_scales
+    return np.exp(logs, out=logs), factor.to_nodes(peaks + factor.log_scales)
