@@ -33,6 +33,7 @@ def test_columns_are_read_and_paths_start_at_the_manifest(tmp_path):
         "sep=\t\n" + CLEAN.replace(",", "\t"),
         "My study, 2026\n\n" + CLEAN.replace("\n", "\n,,,,,,,\n\n"),
         CLEAN.replace("lung_mask", "Lung Mask").replace("height", "Height (cm)").replace(",", ", "),
+        CLEAN.replace("s1,1", "s1,1.0").replace("B,s1", "B,S1"),
         CLEAN.replace("l/a", "l\\a").replace("172.5", "172.5 cm"),
     ],
 )
@@ -44,6 +45,7 @@ def test_a_manifest_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
     ("text", "cause"),
     [
         ("case,file\n1,a.nii\n", "no column named mask"),
+        ('mask,notes\na.nii,"left open\nb.nii,\n', "line 2.*quotes"),
         ("mask\n", "no cases"),
         ("mask,Mask\na,b\n", "more than one mask"),
         (CLEAN.encode("utf-16"), "UTF-8"),

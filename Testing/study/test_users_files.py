@@ -99,6 +99,14 @@ def test_results_of_a_case_that_now_fails_cannot_pass_for_current_ones(inputs, o
     assert (out / "a" / "tree.json").read_bytes() == before
 
 
+def test_a_run_on_one_case_does_not_destroy_the_table_of_all(inputs, out):
+    run_study([inputs], out)
+    table = (out / "cohort.csv").read_bytes()
+    assert "leaves out 1" in run_study([inputs / "a.json"], out).remarks[0]
+    assert table in contents(out / "kept").values()
+    assert statuses(run_study([inputs], out)) == ["current", "current"]
+
+
 def write_stand_in_scene(path, analysis):
     path.write_text(str(len(analysis.tree)))
 

@@ -16,7 +16,7 @@ def reporter(arguments: argparse.Namespace) -> Callable[[int, int, str], None]:
 
 
 def _print_line(done: int, total: int, message: str) -> None:
-    print("progress", done, total, *message.split(), flush=True)
+    print("progress", done, total, *message.encode("ascii", "backslashreplace").decode().split(), flush=True)
 
 
 class _Bar:

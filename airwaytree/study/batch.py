@@ -9,9 +9,9 @@ from airwaytree import __version__
 from airwaytree.errors import InputError
 from airwaytree.study import layout
 from airwaytree.study.case import Case
-from airwaytree.study.cohort import CaseResult, write_cohort
+from airwaytree.study.cohort import CaseResult, left_out, write_cohort
 from airwaytree.study.digests import digest, file_digest
-from airwaytree.study.folder import RECORD, ResultFolder
+from airwaytree.study.folder import ResultFolder
 from airwaytree.study.inputs import find_cases
 from airwaytree.study.places import choose_folders, identities
 from airwaytree.study.settings import DEFAULTS, Settings
@@ -75,7 +75,7 @@ def run_study(
     if not analyzed:
         raise InputError(f"There are no masks or trees among the inputs. {results[0].outcome.message}")
     moved = write_cohort(study, results, report)
-    return Study(analyzed, _remarks(results, out) + [f"Your changed file is now {path}." for path in moved])
+    return Study(analyzed, _remarks(results, study) + [f"Your changed file is now {path}." for path in moved])
 
 
 def _check_output(inputs: Sequence[str | Path | Case], out: Path) -> None:
@@ -110,10 +110,13 @@ def _settle(task: Task, result: Outcome | BaseException, stamp: str | None) -> O
     return result._replace(message=" ".join(result.message.split()))
 
 
-def _remarks(results: list[CaseResult], out: Path) -> list[str]:
-    remarks = [f"{r.case.name}: {r.outcome.message}" for r in results if r.outcome.status == "done" and r.outcome[1]]
+def _remarks(results: list[CaseResult], study: ResultFolder) -> list[str]:
+    done = [result for result in results if result.outcome.status == "done"]
+    remarks = [f"{result.case.name}: {result.outcome.message}" for result in done if result.outcome.message]
     remarks += [f"Skipped: {r.outcome.message}" for r in results if r.outcome.status == "skipped"]
-    others = {record.parent.name for record in out.glob(f"*/{RECORD}")} - {result.folder.name for result in results}
-    if others:
-        remarks.append(f"{layout.COHORT} leaves out {len(others)} earlier case(s) in {out} that are not in this run.")
+    if others := left_out(study, results):
+        remarks.append(
+            f"{layout.COHORT} leaves out {len(others)} earlier case(s) in {study.path}. Give all the inputs in one "
+            "command for a table of them all; finished cases are not analyzed again."
+        )
     return remarks

@@ -43,6 +43,6 @@ def name_of(path: Path) -> str:
 
 
 def stored_measure(stored: Mapping[str, Any], key: str) -> float | None:
-    """A height or a volume that an earlier run wrote down."""
+    """A height, volume or count that an earlier run wrote down."""
     value = stored.get(key)
     return float(value) if isinstance(value, int | float) and 0 < value < 1e9 else None

@@ -7,9 +7,9 @@ from pathlib import Path
 from statistics import fmean
 
 from airwaytree.study import layout
-from airwaytree.study.case import Case
+from airwaytree.study.case import Case, stored_measure
 from airwaytree.study.digests import digest
-from airwaytree.study.folder import ResultFolder
+from airwaytree.study.folder import RECORD, ResultFolder
 from airwaytree.study.spreadsheet import Row, write_rows
 from airwaytree.study.task import Outcome
 
@@ -67,7 +67,19 @@ def write_cohort(study: ResultFolder, results: Sequence[CaseResult], report: boo
             from airwaytree.study.report.cohort_page import write_cohort_page
 
             write_cohort_page(staged / layout.COHORT_PAGE, cases, agreement)
-        return study.publish(staged, {"study": True, "fingerprint": fingerprint, "skipped": skipped})
+        if _would_shorten(study, cases):
+            study.withdraw()
+        return study.publish(staged, {"study": {"cases": len(cases)}, "fingerprint": fingerprint, "skipped": skipped})
+
+
+def left_out(study: ResultFolder, cases: Sequence[CaseResult]) -> set[str]:
+    """The folders of earlier cases that are not among these."""
+    return {record.parent.name for record in study.path.glob(f"*/{RECORD}")} - {case.folder.name for case in cases}
+
+
+def _would_shorten(study: ResultFolder, cases: Sequence[CaseResult]) -> bool:
+    before = stored_measure(study.record.get("study", {}), "cases") or 0
+    return len(cases) < before and bool(left_out(study, cases))
 
 
 def _repeated_scans(cases: Sequence[CaseResult]) -> dict[str, list[CaseResult]]:

@@ -19,7 +19,7 @@ RECORD = "airwaytree-record.json"
 KEPT = "kept"
 FORMAT_VERSION = 1
 _STAGING = ".partial-airwaytree-"
-_SHAPES = {"files": dict, "replacing": dict, "case": dict, "row": dict, "bronchi": list, "skipped": dict}
+_SHAPES = {"files": dict, "replacing": dict, "case": dict, "row": dict, "bronchi": list, "study": dict, "skipped": dict}
 
 
 class ResultFolder:
@@ -82,13 +82,13 @@ class ResultFolder:
         self._write_record(self.record | changes)
 
     def withdraw(self) -> None:
-        """Move our results to `kept/`: their case has failed, so they must not pass for current ones."""
+        """Move our results to `kept/`: they no longer hold, but nothing new can stand in for them."""
         if self.record:
             ours = self._our_files()
             self.amend({"fingerprint": None, "stamp": None})
             for name in ours:
                 self._keep(name)
-            self._write_record({"case": self.record.get("case", {})})
+            self._write_record({key: self.record[key] for key in ("case", "study") if key in self.record})
 
     def _our_files(self) -> list[str]:
         recorded = self.record.get("files", {}) | self.record.get("replacing", {})

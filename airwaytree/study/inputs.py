@@ -65,7 +65,9 @@ def _files_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
         if path.name.startswith(".") or path.name == RECORD or (holds_results and is_output(path.name)):
             continue
         if path.is_dir():
-            if path.resolve() not in visited:
+            if not os.access(path, os.R_OK | os.X_OK):
+                yield path  # to fail as a case of its own
+            elif path.resolve() not in visited:
                 yield from _files_below(path, visited)
         elif path.name.lower().endswith(tuple(IMAGE_SUFFIXES)) or _may_be_tree(path):
             yield path

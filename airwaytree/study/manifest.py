@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from pathlib import Path
 
 from airwaytree.errors import InputError
@@ -32,8 +33,11 @@ def read_manifest(path: Path) -> list[Case]:
         if columns.count(column) > 1:
             raise InputError(f"{path.name} has more than one {column} column. Rename or remove all but one.")
     cases = []
+    first_spellings: dict[tuple[str, str], str] = {}
     for line, row in rows:
-        cells = {column: cell for column, cell in zip(columns, row, strict=False) if column and cell}
+        cells = {column: _tidied(cell) for column, cell in zip(columns, row, strict=False) if column and cell}
+        for column in cells.keys() & {"subject", "group"}:
+            cells[column] = first_spellings.setdefault((column, cells[column].casefold()), cells[column])
         if cells and [_column(cell) for cell in row] != columns:  # joined files repeat their header
             cases.append(_case(cells, path, line, overfull=any(row[len(header) :])))
     if not cases:
@@ -50,19 +54,33 @@ def _header_and_rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]
     except UnicodeDecodeError as error:
         raise InputError(f'{path.name} is not UTF-8 text. Save it as "CSV UTF-8".') from error
     for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        try:
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        except csv.Error as error:
-            raise InputError(f"{path.name} is not a CSV file ({error}). Save it again as CSV.") from error
+        rows = _rows(text, separator, path, strict=False)
         for position, (_, row) in enumerate(rows[:_HEADER_WITHIN_ROWS]):
             if "mask" in map(_column, row):
+                if any("\n" in cell for _, cells in rows for cell in cells):
+                    _rows(text, separator, path, strict=True)  # a quote that is never closed swallows cases
                 return row, rows[position + 1 :]
     raise InputError(f"{path.name} has no column named mask. A manifest's columns are: {', '.join(_COLUMNS)}.")
 
 
+def _rows(text: str, separator: str, path: Path, strict: bool) -> list[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+    rows: list[tuple[int, list[str]]] = []
+    try:
+        rows.extend((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    except csv.Error as error:
+        line = rows[-1][0] + 1 if rows else 1
+        raise InputError(f"{path.name}, line {line}, is not valid CSV ({error}). Check its quotes.") from error
+    return rows
+
+
 def _column(cell: str) -> str | None:
     return _SPELLINGS.get(re.sub(r"[\s_()\[\]-]", "", cell.casefold()))
+
+
+def _tidied(cell: str) -> str:
+    """On one line, and without the ".0" that data frames give whole numbers."""
+    return re.sub(r"^(\d+)\.0$", r"\1", cell.replace("\n", " "))
 
 
 def _case(cells: dict[str, str], manifest: Path, line: int, overfull: bool) -> Case:
@@ -75,8 +93,6 @@ def _case(cells: dict[str, str], manifest: Path, line: int, overfull: bool) -> C
         problem = "it has more cells than the header. Put quotes around any value that holds the separator."
     elif "mask" not in cells:
         problem = "it names no mask. Fill in the mask column or remove the row."
-    elif any("\n" in cell for cell in cells.values()):
-        problem = "a cell runs over several lines. Check for a quote that is not closed."
     elif height is not None and not HEIGHTS_CM[0] <= height <= HEIGHTS_CM[1]:
         problem = f"{cells['height']!r} is not a height in centimetres. Write it like 172, or leave it empty."
     source = beside_manifest(cells["mask"]) if "mask" in cells else manifest
@@ -98,6 +114,6 @@ def _height_cm(cell: str) -> float | None:
     if cell.casefold() in ("na", "n/a", "#n/a", "nan", "null", "none", "-", "."):
         return None
     try:
-        return float(cell.casefold().removesuffix("cm").replace(",", "."))
+        return float(unicodedata.normalize("NFKC", cell).casefold().removesuffix("cm").replace(",", "."))
     except ValueError:
         return 0  # out of range, and so reported

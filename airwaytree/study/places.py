@@ -27,7 +27,7 @@ def identities(cases: Sequence[Case]) -> list[str]:
         elif case.named and visits[case.name, case.subject, case.visit] == 1:
             key = digest(["visit", case.name, case.subject, case.visit])
         else:
-            key = digest(["file", os.path.realpath(case.source), case.labels])
+            key = digest(["file", os.path.realpath(case.source.parent), case.source.name, case.labels])
         keys.append(digest([key, seen[key]])[:16])
         seen[key] += 1
     return keys

@@ -113,5 +113,5 @@ def _bronchus_row(analysis: Analysis, code: str, own: Flags) -> Row:
     }
 
 
-def _rounded(value: float | None, digits: int = 3) -> float | None:
+def _rounded(value: float | np.floating | None, digits: int = 3) -> float | None:
     return round(float(value), digits) if value is not None and np.isfinite(value) else None

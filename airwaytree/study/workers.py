@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
 from contextlib import ExitStack
 from typing import TypeVar
 
@@ -30,7 +30,7 @@ def run_tasks(
         new_lane = _process_lanes(stack)
         if scheduler:
             new_lane, threads = _cluster_lanes(stack, scheduler)
-            workers = max(threads, 1)
+            workers = threads or max(workers, 1)  # an adaptive cluster starts with no workers
         # A lane runs one task at a time, so a worker that dies takes just that task with it.
         running: dict[Future[Result], tuple[Task, Executor]] = {}
         waiting = list(reversed(tasks))
@@ -38,7 +38,10 @@ def run_tasks(
         while waiting or running:
             while waiting and len(running) < workers:
                 task, lane = waiting.pop(), idle.pop() if idle else new_lane()
-                running[lane.submit(function, task)] = task, lane
+                try:
+                    running[lane.submit(function, task)] = task, lane
+                except BrokenExecutor:  # its worker died between two tasks
+                    waiting.append(task)
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 task, lane = running.pop(future)
                 error = ConnectionError("the cluster cancelled it") if future.cancelled() else future.exception()
@@ -65,7 +68,6 @@ def _cluster_lanes(stack: ExitStack, scheduler: str) -> tuple[Callable[[], Execu
         client = stack.enter_context(Client(scheduler, set_as_default=False))
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {scheduler}. Check the address.") from error
-    client.wait_for_workers(1)
     return lambda: client.get_executor(pure=False), sum(client.nthreads().values())
 
 

@@ -41,7 +41,7 @@ MEASURES = [
 
 def write_cohort_page(path: Path, results: Sequence[CaseResult], agreement: list[Row]) -> None:
     wanted = [*_DESCRIPTIVE, *(measure.column for measure in MEASURES)]
-    rows = [{key: row.get(key) for key in wanted} for row in (result.row() for result in results)]
+    rows: list[Row] = [{key: row.get(key) for key in wanted} for row in (result.row() for result in results)]
     measures = [measure for measure in MEASURES if any(row[measure.column] is not None for row in rows)]
     values = np.array([[row[m.column] for m in measures] for row in rows], dtype=float).reshape(len(rows), -1)
     scores = outlier_scores(values, [measure.least_spread for measure in measures])
