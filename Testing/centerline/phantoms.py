@@ -102,3 +102,47 @@ def errors(truth, found, spacing):
     widths = 2 * truth.radii[truth.offsets[:-1]]
     diameters = measure_branches(found).diameters[match] / widths - 1
     return Errors(angles[:, :2].ravel(), angles[1:, 2], diameters[widths >= 4 * min(spacing)])
+
+
+def _across(tree, branch, rng):
+    direction = np.cross(tree.ends[branch] - tree.starts[branch], rng.normal(size=3))
+    return direction / np.linalg.norm(direction)
+
+
+def dents(tree, rng):
+    """Two balls bitten out of each tube's wall, up to half its radius deep."""
+    balls = []
+    for branch in np.repeat(np.arange(len(tree)), 2):
+        radius = tree.radii[2 * branch]
+        centre = tree.points_at([rng.uniform(0.2, 0.8)])[branch, 0] + radius * _across(tree, branch, rng)
+        balls.append((centre, centre, radius * rng.uniform(0.3, 0.5)))
+    return balls
+
+
+def tunnel(tree, rng):
+    """A hole right through one of the first three tubes."""
+    branch = rng.integers(3)
+    radius = tree.radii[2 * branch]
+    centre, way = tree.points_at([rng.uniform(0.4, 0.7)])[branch, 0], 1.2 * radius * _across(tree, branch, rng)
+    return [(centre - way, centre + way, radius / 4)]
+
+
+def touching_tips(seed):
+    """A tree in which two leaves from different sides, and of different depths, just meet at their tips."""
+    rng = np.random.default_rng(seed)
+    radii = rng.uniform(1.2, 2.0, 2)
+    meeting = np.array([rng.uniform(-10, 10), rng.uniform(-5, 5), rng.uniform(-78, -68)])
+    apart = np.array([radii.sum() / 2 - 0.3, 0, 0])
+    rows = [
+        (-1, (0, 0, -30), 4.5),
+        (0, (-22, 0, -50), 3.4),
+        (0, (18, 0, -46), 3.4),
+        (1, (-42, 5, -58), 2.4),
+        (1, meeting - apart, radii[0]),
+        (2, (38, -6, -50), 2.4),
+        (2, (24, 3, -62), 2.6),
+        (6, (34, 8, -74), 1.8),
+        (6, meeting + apart, radii[1]),
+    ]
+    turn = Rotation.random(random_state=rng)
+    return tubes(*((parent, turn.apply(end), radius) for parent, end, radius in rows))

@@ -12,8 +12,8 @@ MIN_LEAF_MM = 5.0
 
 def thinned(image):
     """The RAS points of the largest piece's skeleton after 5 mm pruning, and each one's distance from the wall."""
-    pieces, _ = ndimage.label(np.pad(sitk.GetArrayViewFromImage(image), 1), np.ones((3, 3, 3)))
-    lumen = pieces == np.bincount(pieces[pieces > 0]).argmax()
+    lumen = _largest(np.pad(sitk.GetArrayViewFromImage(image), 1), np.ones((3, 3, 3)))
+    lumen = ~_largest(~lumen, None)  # cavities are reported repairs, and thinning would wrap a shell round each
     spacing = np.array(image.GetSpacing()[::-1])
     voxels = np.argwhere(skeletonize(lumen))
     graph = nx.Graph()
@@ -31,6 +31,11 @@ def thinned(image):
     wall = np.argwhere(ndimage.binary_dilation(lumen) & ~lumen)
     points = [image.TransformIndexToPhysicalPoint((voxel[::-1] - 1).tolist()) for voxel in voxels]
     return np.multiply(points, [-1, -1, 1]), cKDTree(wall * spacing).query(voxels * spacing)[0]
+
+
+def _largest(array, structure):
+    pieces, _ = ndimage.label(array, structure)
+    return pieces == np.bincount(pieces.ravel())[1:].argmax() + 1
 
 
 def share_covered(tree, points, radii):

@@ -12,10 +12,11 @@ from airwaytree.centerline.rays import cast
 from airwaytree.centerline.skeleton import Skeleton
 from airwaytree.tree import Tree
 
-CROWDED_WEIGHT = 0.05  # where a lumen is merged with its neighbour's, its centroid is pushed off the axis
+CROWDED_WEIGHT = 0.1  # where a lumen is merged with its neighbour's, its centroid is pushed off the axis
 CENTROID_ERROR = 0.1  # voxels
 BEND_PER_MM = 0.01  # how far an axis may stray from a line, per squared mm of extrapolation
-THIN_VOXELS = 1.5  # the radius below which a tube has no cap to speak of
+SKELETON_ERROR = 0.6  # of the skeleton's own fork, in radii
+MAX_SHIFT = 3.0  # radii; a narrow fork lies far above the place where its lumens part
 
 
 class Lines(NamedTuple):
@@ -30,19 +31,22 @@ def centre_axes(skeleton: Skeleton, owners: Indices) -> tuple[Tree, Floats]:
     """Move each node to the centroid of the lumen around it, given each cell's node. Also how far to trust each."""
     cells, tree = skeleton.cells, skeleton.tree
     count = len(skeleton.nodes)
-    owned = np.vstack([cells.centres.T * cells.counts, cells.counts])
+    apart = cells.centres - tree.points.take(owners, axis=0)
+    reach = (1.5 * skeleton.radii + 2 * cells.lumen.voxel_mm)[owners]  # what lies beyond is a pruned spur
+    masses = cells.masses * np.where(np.einsum("ij,ij->i", apart, apart) < reach**2, 1, 0.01)
+    owned = np.vstack([cells.centres.T * masses, masses])
     moments = np.column_stack([np.bincount(owners + 1, row, count + 1)[1:] for row in owned])
     moments += 1e-3 * np.column_stack([tree.points, np.ones(count)])  # a node inside its parent's lumen owns nothing
     step = tree.lengths.sum() / max(count - len(tree), 1) or 1.0
-    half_widths = (0.8 * skeleton.radii / step).clip(min=0.8)
+    half_widths = (0.8 * skeleton.radii / step).clip(min=0.65)
     sums = window_sums(tree, window_sums(tree, moments, half_widths), half_widths)
 
     branch_of = np.append(skeleton.branches, -1).astype(np.int32)[owners]
     borders = cells.graph.starts[branch_of.take(cells.graph.starts) != branch_of.take(cells.graph.ends)]
-    crowded = moments[:, 3] < 1
+    crowded = np.zeros(count, dtype=bool)
     crowded[owners[borders]] = True
-    crowded = window_sums(tree, (crowded & (moments[:, 3] >= 1)).astype(float), half_widths) > 0.1
-    trust = np.where(crowded, CROWDED_WEIGHT, 1) * (sums[:, 3] > 1).clip(min=1e-3)
+    crowded = window_sums(tree, crowded.astype(float), half_widths) > 0.4
+    trust = np.where(crowded, CROWDED_WEIGHT, 1) * (sums[:, 3] > 0.1).clip(min=1e-3)
     return replace(tree, points=sums[:, :3] / sums[:, 3:]), trust
 
 
@@ -50,7 +54,7 @@ def end_lines(axes: Tree, trust: Floats, distal: bool, voxel_mm: float) -> Lines
     branches = axes.point_branches
     from_end = axes.lengths[branches] - axes.arc if distal else axes.arc
     radii = branch_sums(axes, axes.radii * trust) / branch_sums(axes, trust)
-    weights = trust * np.exp(-((from_end / (4 * radii + 8 * voxel_mm)[branches]) ** 2)) + 1e-9
+    weights = trust * np.exp(-((from_end / (4 * (radii + 2 * voxel_mm))[branches]) ** 2)) + 1e-9
     totals = branch_sums(axes, weights)
     middles = branch_sums(axes, weights * from_end) / totals
     points = branch_sums(axes, weights[:, None] * axes.points) / totals[:, None]
@@ -77,7 +81,7 @@ def fit_forks(skeleton: Skeleton, proximal: Lines, distal: Lines, groups: Indice
         np.add.at(matrices, forks, precisions)
         np.add.at(targets, forks, precisions @ points[:, :, None])
 
-    add(groups, np.eye(3) / (radii[:, None, None] + lumen.voxel_mm) ** 2, tree.ends)
+    add(groups, np.eye(3) / (SKELETON_ERROR * (radii[:, None, None] + lumen.voxel_mm)) ** 2, tree.ends)
     priors = np.linalg.solve(matrices[groups], targets[groups])[:, :, 0]
     for lines, branches, forks in ((distal, outer, outer), (proximal, outer[1:], groups[tree.parents[outer[1:]]])):
         directions = lines.directions[branches]
@@ -85,9 +89,9 @@ def fit_forks(skeleton: Skeleton, proximal: Lines, distal: Lines, groups: Indice
         add(forks, across / lines.variances[branches, None, None], lines.points[branches])
     shifts = np.linalg.solve(matrices[groups], targets[groups])[:, :, 0] - priors
 
-    shifts *= np.minimum(1, 3 * (radii[groups] + lumen.voxel_mm) / np.linalg.norm(shifts, axis=1).clip(min=1e-9))[
-        :, None
-    ]
+    shifts *= np.minimum(
+        1, MAX_SHIFT * (radii[groups] + lumen.voxel_mm) / np.linalg.norm(shifts, axis=1).clip(min=1e-9)
+    )[:, None]
     trials = priors + np.linspace(1, 0, 6)[:, None, None] * shifts
     voxels = lumen.at(trials)
     central = (voxels >= 0) & (lumen.depths[voxels] >= 0.7 * radii[groups] - lumen.voxel_mm)

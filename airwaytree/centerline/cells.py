@@ -24,7 +24,8 @@ class Cells:
     lumen: Lumen
     of_voxel: Indices
     counts: Floats  # (C,) voxels
-    centres: Vectors  # (C, 3) their centroid
+    masses: Floats  # (C,) voxels weighted by squared depth, so that bumps on the wall count for little
+    centres: Vectors  # (C, 3) of that mass
     depths: Floats  # (C,) of the deepest one
     graph: Graph  # mm between the centres of cells that touch
 
@@ -53,9 +54,13 @@ def cells_of(lumen: Lumen) -> Cells:
     occupied = corner_depths > 0
     counts = occupied.sum(axis=0, dtype=float)
     lowest = np.column_stack(np.unravel_index(cells.keys, shape[::-1])[::-1]) << halved
-    centres = (lowest + occupied.T.astype(float) @ _CORNERS / counts[:, None]) * lumen.spacing
+    weights = corner_depths.astype(float) ** 2
+    masses = weights.sum(axis=0)
+    centres = (lowest + weights.T @ _CORNERS / masses[:, None]) * lumen.spacing
     patterns = np.packbits(occupied, axis=0, bitorder="little")[0]
-    return Cells(lumen, of_voxel, counts, centres, corner_depths.max(axis=0), _graph(cells, patterns, halved, centres))
+    return Cells(
+        lumen, of_voxel, counts, masses, centres, corner_depths.max(axis=0), _graph(cells, patterns, halved, centres)
+    )
 
 
 def _graph(cells: VoxelSet, patterns: np.ndarray, halved: Indices, centres: Vectors) -> Graph:

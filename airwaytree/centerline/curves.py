@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 
 from airwaytree.arrays import Flags, Indices, Vectors
-from airwaytree.centerline.axes import THIN_VOXELS, centre_axes, end_lines, fit_forks, fit_tips, join
+from airwaytree.centerline.axes import centre_axes, end_lines, fit_forks, fit_tips, join
 from airwaytree.centerline.graphs import follow
 from airwaytree.centerline.lumen import Lumen
 from airwaytree.centerline.profiles import resampled, smoothed
-from airwaytree.centerline.skeleton import Skeleton
+from airwaytree.centerline.skeleton import THIN_VOXELS, Skeleton
 from airwaytree.tree import Tree
 
 MIN_LEAF_MM = 5.0
@@ -77,7 +77,9 @@ def _fit(skeleton: Skeleton, owners: Indices, lumen: Lumen) -> tuple[Tree, Flags
         np.append(skeleton.radii[0], radii[leaves]),
         lumen,
     )
-    ends[leaves] = np.where(radii[leaves, None] < THIN_VOXELS * lumen.voxel_mm, raw.ends[leaves], tips[1:])
+    to_last_voxel = np.einsum("ij,ij->i", raw.ends - axes.ends, distal.directions) + lumen.voxel_mm / 3
+    thin_tips = axes.ends + distal.directions * to_last_voxel[:, None]
+    ends[leaves] = np.where(radii[leaves, None] < THIN_VOXELS * lumen.voxel_mm, thin_tips[leaves], tips[1:])
     overshoot = np.einsum("ij,ij->i", axes.ends - ends, distal.directions)
     clear = np.where(leaves, overshoot + radii / 2, np.maximum(radii, np.linalg.norm(ends - raw.ends, axis=1)))
     return join(axes, tips[0], ends, clear), stubs

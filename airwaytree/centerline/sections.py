@@ -35,7 +35,7 @@ def with_sections(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> Tree:
     too_fine = sections[:, 0] < least
     mostly_too_fine = branch_sums(tree, too_fine * 1.0) > branch_sums(tree, weights) / 3
     sections[too_fine | mostly_too_fine[tree.point_branches]] = np.nan
-    return replace(tree, radii=radii.clip(min=lumen.spacing.min() / 2), sections=sections)
+    return replace(tree, radii=radii.clip(min=lumen.voxel_mm / np.pi**0.5), sections=sections)
 
 
 def _fans(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> tuple[Floats, Floats, Flags]:

@@ -10,6 +10,7 @@ from airwaytree.centerline.cells import Cells
 from airwaytree.centerline.graphs import depth_first
 from airwaytree.tree import Tree
 
+THIN_VOXELS = 1.5  # a tube of less radius has no cap to speak of
 END_BALL = 1.5  # a tube's corners lie within this many radii of the last point of its axis
 
 
@@ -66,6 +67,7 @@ def without_end_caps(skeleton: Skeleton) -> Skeleton:
     """Stop each leaf at the centre of its last inscribed ball. Beyond that, its path heads for some corner."""
     tree, branches = skeleton.tree, skeleton.branches
     holds_tip = np.linalg.norm(tree.points - tree.ends[branches], axis=1) <= END_BALL * skeleton.radii
-    centres = np.lexsort((-skeleton.radii * holds_tip, branches))[skeleton.firsts]
+    holds_tip &= skeleton.radii >= THIN_VOXELS * skeleton.cells.lumen.voxel_mm
+    centres = np.lexsort((skeleton.radii * holds_tip, branches))[skeleton.lasts]
     centres[0] = max(centres[0], 1)
     return skeleton.without((np.arange(len(branches)) > centres[branches]) & (tree.child_counts == 0)[branches])
