@@ -14,6 +14,14 @@ _HOMES = {
     "extract_tree": "centerline",
     "geodesic_distance": "treespace",
     "name_bronchi": "labeling",
+    "Settings": "study",
+    "analyze": "study",
+    "analyze_tree": "study",
+    "find_route": "study",
+    "load_trees": "study",
+    "run_study": "study",
+    "write_case": "study",
+    "write_report": "study",
 }
 __all__ = list(_HOMES)
 

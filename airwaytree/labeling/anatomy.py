@@ -28,11 +28,15 @@ class Anatomy:
         return self.names[branch] in LOBES or any(own[0] == branch for own in self.stems.values())
 
 
-def describe_anatomy(sketch: Sketch, pieces: Mapping[int, str], pins: Mapping[int, str]) -> Anatomy:
+def describe_anatomy(
+    sketch: Sketch, pieces: Mapping[int, str], pins: Mapping[int, str], from_trachea: bool = True
+) -> Anatomy:
     territories = _territories(sketch, pieces)
+    if from_trachea and 0 not in pieces:
+        territories[0] = TRACHEA  # even where it runs on into the only lung
     segments: Codes = [CODES[segment] if segment >= 0 else None for segment in SEGMENT_OF[territories]]
     for stem, half in halves(sketch, territories, {**pieces, **pins}).items():
-        for branch in np.flatnonzero((sketch.ancestry == stem).any(axis=1)):
+        for branch in np.flatnonzero((sketch.ancestry == stem).any(axis=1)).tolist():
             segments[branch] = half
     subsegments = _subsegments(sketch, territories, segments)
     by_size = np.argsort(-sketch.reach, kind="stable").tolist()

@@ -15,9 +15,11 @@ from airwaytree.labeling.population import MIN_GROUP, drawn_like
 from airwaytree.labeling.pose import mean_landmarks, true_placement
 from airwaytree.labeling.restoring import restored
 from airwaytree.labeling.teaching import STEPS, Progress, Teacher
-from airwaytree.labeling.territories import CODES, SEGMENT_OF, SEGMENTS
+from airwaytree.labeling.territories import CODES, NUMBER, SEGMENT_OF, SEGMENTS, WITHIN
 
 MIN_SEGMENTS = 6  # in a tree, to place it in atlas space
+# From left to right, back to front, and bottom to top.
+_IN_ORDER = ((["LMB"], ["RMB"]), (["RB6", "LB6"], ["RML", "Lingula"]), (["RBT", "LBT"], ["RUL", "LUD"]))
 
 Shapes = dict[str, dict[str, Floats]]
 
@@ -35,7 +37,7 @@ def build_atlas(
 
     With `population`, it holds trees drawn from their statistics in place of their own.
     """
-    subjects = np.array([tree.subject or tree.digest for tree in trees])
+    subjects = np.array([tree.person for tree in trees])
     _check(trees, len(set(subjects)), base, population)
     rng = np.random.default_rng(seed)
     complete = [restored(tree) for tree in trees]
@@ -79,6 +81,11 @@ def _check(trees: Sequence[LabelledTree], subjects: int, base: Atlas | None, pop
                 f"{tree.subject or f'Tree {number}'} has {len(segments)} labelled segments, and an atlas needs "
                 f'{MIN_SEGMENTS} in each tree. Give its branches a "segment", or leave it out.'
             )
+        if _is_mirrored(tree):
+            raise InputError(
+                f"{tree.subject or f'Tree {number}'} is mirrored or turned over against its names, and would teach "
+                "the atlas that. Correct its orientation, or leave it out."
+            )
     needed = MIN_GROUP if population or base is None else 1
     if subjects < needed:
         raise InputError(
@@ -91,6 +98,21 @@ def _check(trees: Sequence[LabelledTree], subjects: int, base: Atlas | None, pop
         )
     if base is None and (missing := [CODES[segment] for segment in SEGMENTS if segment not in found]):
         raise InputError(f"No tree has {', '.join(missing)}. Give trees that do, or add these to an existing atlas.")
+
+
+def _is_mirrored(labelled: LabelledTree) -> bool:
+    """Whether, along any axis, territories lie in the wrong order."""
+    for axis, (low, high) in enumerate(_IN_ORDER):
+        below, above = (
+            WITHIN[labelled.territories][:, [NUMBER[code] for code in side]].any(axis=1) for side in (low, high)
+        )
+        if (
+            below.any()
+            and above.any()
+            and labelled.tree.ends[below, axis].mean() > labelled.tree.ends[above, axis].mean()
+        ):
+            return True
+    return False
 
 
 def _placed(trees: Sequence[LabelledTree], landmarks: Vectors) -> list[Example]:

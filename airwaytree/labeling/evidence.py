@@ -14,6 +14,7 @@ from airwaytree.labeling.training import Lesson
 
 # The networks and the search see this many branches; smaller ones take their parents' names.
 CORE_BRANCHES = 256
+_FLOOR = 1e-3  # added to probabilities, so that no one branch can decide everything
 
 # A territory's score is the sum of the outputs for it and for all that hold it, so related territories learn together.
 _POOLING = 0.5 * WITHIN.astype(np.float32)
@@ -28,6 +29,11 @@ def probabilities(networks: Sequence[Weights], temperature: float, sketch: Sketc
     features = territory_features(sketch)[None]
     scores = [predict(weights, features, sketch.kinship)[0] @ _POOLING.T for weights in networks]
     return softmax(np.array(scores, dtype=float) / temperature).mean(axis=0)
+
+
+def log_gains(probabilities: Floats) -> Floats:
+    """(B, territories) what the search gains by each choice. The segment matters most, the exact territory half as much."""
+    return np.log(probabilities @ SAME_SEGMENT + _FLOOR) + 0.5 * np.log(probabilities + _FLOOR)
 
 
 def core(example: Example) -> Example:
@@ -53,5 +59,5 @@ def best_temperature(held_out: Sequence[tuple[Weights, Example]]) -> float:
         example = core(example)
         odds = np.log(probabilities([weights], 1, example.sketch))
         right = (softmax(odds / temperatures[:, None, None]) * SAME_SEGMENT[example.territories]).sum(axis=2)
-        fits += np.log(right + 1e-3).sum(axis=1)  # the floor keeps a few mislabelled branches from deciding
+        fits += np.log(right + _FLOOR).sum(axis=1)
     return float(temperatures[fits.argmax()])

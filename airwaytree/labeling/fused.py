@@ -15,7 +15,9 @@ from airwaytree.labeling.territories import NUMBER, WITHIN
 PAIRS = {"LB1+2": ("LB1", "LB2"), "LB7+8": ("LB7", "LB8")}
 FUSED = {half: pair for pair, halves in PAIRS.items() for half in halves}
 
-_MEDIAL = 0.25  # LB7 heads towards the midline by at least this sine
+# Sines of a subtree's heading towards the midline: LB7's own, and its lead over the rest of LB7+8.
+_MEDIAL, _MORE_MEDIAL = 0.15, 0.25
+_SMALLEST_SHARE = 0.15  # of LB7+8; anything less is a twig
 
 
 def halves(sketch: Sketch, territories: Indices, given: Mapping[int, str]) -> dict[int, str]:
@@ -29,7 +31,7 @@ def halves(sketch: Sketch, territories: Indices, given: Mapping[int, str]) -> di
             known |= dict.fromkeys(_tops(sketch, inside & ~_related(sketch, list(known))).tolist(), partner)
         division = _first_division(sketch, inside)
         if not known and len(division) > 1:
-            is_first = _apical(sketch, territories, division) if pair == "LB1+2" else _medial(sketch, division)
+            is_first = (_apical if pair == "LB1+2" else _medial)(sketch, territories, division)
             if is_first.sum() == 1:
                 known = {
                     int(branch): first if flag else second for branch, flag in zip(division, is_first, strict=True)
@@ -45,9 +47,15 @@ def _apical(sketch: Sketch, territories: Indices, division: Indices) -> Flags:
     return apical[division] & (len(division) == 2) & (holds_apical.sum() == 1)
 
 
-def _medial(sketch: Sketch, division: Indices) -> Flags:
-    headings = unit(Subtrees.of(sketch).centres - sketch.starts)[division]
-    return headings[:, 0] > _MEDIAL
+def _medial(sketch: Sketch, territories: Indices, division: Indices) -> Flags:
+    """LB7 is clearly the most medial. So is a plain subsegment LB8b, so there must be a further sign of a segment."""
+    medial = unit(Subtrees.of(sketch).centres - sketch.starts)[division, 0]
+    shares = sketch.reach[division] / sketch.reach[division].sum()
+    own_stem = ~WITHIN[territories[sketch.parents[division]], NUMBER["LB7+8"]]
+    has_subsegments = territories[division] == NUMBER["LB7+8"]
+    leads = medial > np.sort(medial)[-2] + _MORE_MEDIAL
+    sizeable = (shares > _SMALLEST_SHARE) & (shares < 1 - _SMALLEST_SHARE) & (sketch.child_counts[division] > 0)
+    return leads & sizeable & ((medial > _MEDIAL) | own_stem | has_subsegments)
 
 
 def _first_division(sketch: Sketch, inside: Flags) -> Indices:

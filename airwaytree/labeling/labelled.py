@@ -49,6 +49,11 @@ class LabelledTree:
         """Recognises a tree that an atlas has seen, without telling anything of its shape."""
         return hashlib.sha256(np.sort(self.tree.lengths).round(1).tobytes()).hexdigest()[:16]
 
+    @property
+    def person(self) -> str:
+        """What scans of one subject share. A tree with no subject is a subject of its own."""
+        return self.subject or self.digest
+
     @cached_property
     def plausible(self) -> Flags:
         """(B,) False in subtrees that hang under a segment of another lobe, which can only be a false link."""

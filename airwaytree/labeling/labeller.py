@@ -20,12 +20,11 @@ from airwaytree.labeling.pins import consistent_pins, forbidden
 from airwaytree.labeling.pose import Placement, place
 from airwaytree.labeling.search import search
 from airwaytree.labeling.sketch import Sketch
-from airwaytree.labeling.territories import CODES, SAME_SEGMENT
+from airwaytree.labeling.territories import CODES, TRACHEA
 from airwaytree.tree import Note, Tree
 
 PLAUSIBLE_SIZES = (0.6, 1.45)  # times the atlas's size
 _FORBIDDEN = -1e6
-_EXACT_TERRITORY = 0.5  # what the right subsegment or central bronchus adds to the right segment, which counts one
 
 
 def name_bronchi(
@@ -57,12 +56,10 @@ def name_bronchi(
     placement = place(atlas.pose, Sketch.of(core), axes)
     sketch = Sketch.of(core).moved(placement.matrix, placement.shift)
     probabilities = evidence.probabilities(atlas.evidence, atlas.temperature, sketch)
-    gains = _FORBIDDEN * forbidden(core, core_pins)
-    if method.strict:
-        searched = replace(core, points=paper_scale(height_cm) * core.points @ axes.T)
-    else:
-        searched = sketch.to_tree()
-        gains = gains + probabilities @ SAME_SEGMENT + _EXACT_TERRITORY * probabilities
+    gains = method.evidence_weight * evidence.log_gains(probabilities) + _FORBIDDEN * forbidden(core, core_pins)
+    searched = (
+        sketch.to_tree() if method.aligned else replace(core, points=paper_scale(height_cm) * core.points @ axes.T)
+    )
     pieces = search(searched, gains, atlas.shapes[method.name], method)
     naming = _describe(sketch, pieces, core_pins, probabilities)
     notes += (*([note] if note else []), *_size_notes(placement))
@@ -83,7 +80,7 @@ def _check(
 
 
 def _describe(sketch: Sketch, pieces: dict[int, str], pins: dict[int, str], probabilities: Floats) -> Naming:
-    anatomy = describe_anatomy(sketch, pieces, pins)
+    anatomy = describe_anatomy(sketch, pieces, pins, from_trachea=0 not in pins and probabilities[0, TRACHEA] > 0.5)
     confidence, runners_up = confidences(anatomy, probabilities, pins)
     variants = patterns.variant_bronchi(anatomy, pins)
     presence = patterns.presence(anatomy, variants)

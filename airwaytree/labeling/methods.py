@@ -19,11 +19,11 @@ class Step:
 class Method:
     name: str
     steps: Mapping[str, Step]
-    # Strict is the paper's way: geodesic distance alone, the scanner's axes, and a stem for every part or for none.
-    strict: bool
+    aligned: bool  # in atlas space with straight branches, or else in the scanner's axes and scaled by body height
+    strict: bool  # exactly one stem for every part, or no names from that step down
     stems_tried: int  # for each part
     hypotheses: int  # carried into the steps below
-    # The rest are in units of evidence, where one is a branch's segment being right.
+    evidence_weight: float  # of each branch's log probability of being in its segment; the rest are in these units
     geodesic_weight: float  # for being twice as far from the atlas as its own trees are
     stem_cost: float  # for every stem, so that a part gets a second only on good evidence
     presence_bonus: float  # for every part that is found
@@ -43,9 +43,11 @@ PAPER = Method(
         "RBT": Step(("RB7", "RB8", "RB9", "RB10"), 3),
         "Lingula": Step(("LB4", "LB5"), 2),
     },
+    aligned=False,
     strict=True,
     stems_tried=20,  # three generations hold 14 branches; only many-way forks make more
     hypotheses=1,
+    evidence_weight=0,
     geodesic_weight=1,
     stem_cost=1000,  # only a pinned name outweighs it
     presence_bonus=1000,
@@ -54,12 +56,14 @@ PAPER = Method(
 DEFAULT = Method(
     name="default",
     steps={CODES[whole]: Step(tuple(CODES[part] for part in parts)) for whole, parts in enumerate(PARTS) if parts},
+    aligned=True,
     strict=False,
     stems_tried=3,
     hypotheses=3,
-    geodesic_weight=0.5,
-    stem_cost=0.3,
-    presence_bonus=0.8,
+    evidence_weight=1,
+    geodesic_weight=3,
+    stem_cost=1.5,
+    presence_bonus=3,
 )
 
 METHODS = {method.name: method for method in (DEFAULT, PAPER)}

@@ -24,7 +24,9 @@ class Orientation(NamedTuple):
 
 def orient(pose: Weights, sketch: Sketch, setting: str) -> Orientation:
     claimed = MIRROR if setting == "situs-inversus" else np.eye(3)
-    odds = uprightness(pose, sketch.moved(claimed))
+    odds = uprightness(pose, sketch, AXES[:8] @ claimed)
+    if odds[0] < max(odds.max(), _CONTRADICTION):  # a permuted tree never looks clearly upright, so most skip these
+        odds = np.append(odds, uprightness(pose, sketch, AXES[8:] @ claimed))
     best = AXES[odds.argmax()] @ claimed
     contradicted = odds.max() - odds[0] > _CONTRADICTION and odds.max() > 0
     if contradicted and setting == "anatomy":

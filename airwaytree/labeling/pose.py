@@ -54,10 +54,10 @@ def untrained(rng: np.random.Generator) -> Weights:
     return initial_weights(POSE_INPUTS, 4, rng)  # the outputs are a position, and a vote for upright
 
 
-def uprightness(weights: Weights, sketch: Sketch) -> Floats:
-    """(48,) the log odds that the tree is an upright airway tree once each of `AXES` is applied to it."""
+def uprightness(weights: Weights, sketch: Sketch, axes: Floats = AXES) -> Floats:
+    """The log odds that the tree is an upright airway tree once each of `axes` is applied to it."""
     central = _central(sketch)
-    return predict(weights, pose_features(central, AXES), central.kinship)[..., 3].mean(axis=1)
+    return predict(weights, pose_features(central, axes), central.kinship)[..., 3].mean(axis=1)
 
 
 def place(weights: Weights, sketch: Sketch, axes: Floats) -> Placement:

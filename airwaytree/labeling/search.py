@@ -18,7 +18,7 @@ from airwaytree.tree import Tree
 from airwaytree.treespace import pairwise_distances
 
 _ABSENT = -1
-_HOPELESS = 3.0  # a hypothesis this far behind the best is not carried on
+_HOPELESS = 8.0  # a hypothesis this far behind the best is not carried on
 _PAIRS_AT_ONCE = 200_000
 
 
@@ -64,7 +64,7 @@ class _Search:
         region = np.flatnonzero(self.above[:, tops].any(axis=1))
         higher = self.above[np.ix_(region, region)] & ~np.eye(len(region), dtype=bool)
         # A stem is worth what its subtree gains as that part, and costs what its ancestors lose by becoming trunk.
-        gains = self.worth[np.ix_(region, [territory_of(p) for p in step.parts])] - self.worth[region, territory, None]
+        gains = self.worth[region][:, [territory_of(p) for p in step.parts]] - self.worth[region, territory, None]
         gains += self.method.presence_bonus - self.method.stem_cost
         losses = self.worth[region, territory] - self.worth_as_trunk[region, territory]
 

@@ -39,9 +39,9 @@ class Teacher:
         networks, held_out = [], []
         for member in range(NETWORKS):
             unseen = np.isin(self.subjects, shuffled[member * count : (member + 1) * count])
-            taught = [self.examples[i] for i in np.flatnonzero(~unseen)]
+            taught = [self.examples[i] for i in np.flatnonzero(~unseen).tolist()]
             networks.append(self._train(evidence.untrained(self.rng), evidence.lesson, taught, steps, _RATE))
-            held_out += [(networks[-1], self.examples[i]) for i in np.flatnonzero(unseen)]
+            held_out += [(networks[-1], self.examples[i]) for i in np.flatnonzero(unseen).tolist()]
         return pose_weights, tuple(networks), evidence.best_temperature(held_out)
 
     def adapt(self, base: Atlas, most_steps: int) -> Atlas:
@@ -66,6 +66,6 @@ class Teacher:
             self._done += 1
             if self._done % 50 == 0 or self._done == self._total:
                 self.progress(self._done, self._total, "Learning the names")
-            return lesson(varied(examples[self.rng.integers(len(examples))], self.rng))
+            return lesson(varied(examples[int(self.rng.integers(len(examples)))], self.rng))
 
         return train(start, next_lesson, steps, rate)

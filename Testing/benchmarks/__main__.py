@@ -1,0 +1,28 @@
+"""Runs benchmarks and prints their tables: `python run.py benchmark [AREA...]`.
+
+With AIRWAYTREE_DATA set to the folder of real data, they measure that too.
+"""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+AREAS = sorted(path.stem for path in Path(__file__).parent.glob("[a-z]*.py") if "\ndef main(data" in path.read_text())
+
+
+def run(areas):
+    if unknown := set(areas) - set(AREAS):
+        sys.exit(f"There is no benchmark {', '.join(unknown)}. The areas are: {', '.join(AREAS)}.")
+    data = os.environ.get("AIRWAYTREE_DATA")
+    for area in areas or [area for area in AREAS if not area.endswith("_accuracy")]:
+        print(f"\n## {area}\n", flush=True)
+        module = import_module(f"Testing.benchmarks.{area}")
+        with threadpool_limits(1):
+            module.main(Path(data).resolve() if data else None)
+
+
+if __name__ == "__main__":
+    run(sys.argv[1:])

@@ -1,0 +1,134 @@
+"""How often names are right: cross-validated on labelled trees, ablated, perturbed, and from masks.
+
+No case is scored by an atlas that saw it. Building the folds' atlases takes long, so they are kept in build/atlases;
+delete that folder after changing how atlases are built.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from airwaytree.labeling import METHODS, LabelledTree, build_atlas, labeller, name_bronchi, read_atlas, write_atlas
+from airwaytree.labeling.evaluation import folds, label_table, score, summary
+from airwaytree.labeling.nomenclature import SEGMENTS
+from airwaytree.labeling.pose import AXES, Placement, place
+from airwaytree.tree import read_stored_tree
+from Testing.benchmarks import names_from_masks
+from Testing.benchmarks.names_from_masks import print_table
+
+FOLDS = 5
+CACHE = Path(__file__).parents[2] / "build" / "atlases"
+DEFAULT = METHODS["default"]
+STEPS_TO_SEGMENTS = {
+    whole: replace(step, generations=3) for whole, step in DEFAULT.steps.items() if whole not in SEGMENTS
+}
+
+
+def labelled_trees(data):
+    stored = {path.stem: read_stored_tree(path) for path in sorted((data / "labelled-trees").glob("*.json"))}
+    return [LabelledTree.from_columns(tree.tree, tree.columns, name) for name, tree in stored.items()]
+
+
+def fold_atlas(number, taught):
+    path = CACHE / f"fold-{number}.npz"
+    if not path.exists():
+        write_atlas(path, build_atlas(taught, population=True))
+    return read_atlas(path)
+
+
+def unseen_pairs(data):
+    """Each labelled tree, with the atlas of the fold that left it out."""
+    pairs = []
+    for number, (taught, unseen) in enumerate(folds(labelled_trees(data), FOLDS)):
+        atlas = fold_atlas(number, taught)
+        pairs += [(tree, atlas) for tree in unseen]
+    return pairs
+
+
+def moved(labelled, matrix):
+    return replace(labelled, tree=replace(labelled.tree, points=labelled.tree.points @ matrix.T))
+
+
+def tilted(labelled, rng):
+    axis = rng.normal(size=3)
+    return moved(labelled, Rotation.from_rotvec(15 * axis / np.linalg.norm(axis), degrees=True).as_matrix())
+
+
+def bent(labelled, rng):
+    """Each branch bowed by a tenth of its length."""
+    tree, along = labelled.tree, np.linspace(0, 1, 9)
+    bows = 0.1 * tree.lengths[:, None] * rng.normal(size=(len(tree), 3)) / np.sqrt(3)
+    points = tree.points_at(along) + np.sin(np.pi * along)[:, None] * bows[:, None]
+    return replace(labelled, tree=tree.from_branches(tree.parents, list(points)))
+
+
+def kept(labelled, keep):
+    """Only these branches, and none that lie under a dropped one."""
+    tree = labelled.tree
+    rows = np.flatnonzero(~tree.sum_from_root(~keep))
+    parents = np.append(-1, np.searchsorted(rows, tree.parents[rows[1:]]))
+    columns = {key: tuple(getattr(labelled, key)[row] for row in rows) for key in ("segments", "subsegments", "lobes")}
+    return replace(labelled, tree=tree.from_branches(parents, [tree.points[tree.span(row)] for row in rows]), **columns)
+
+
+def to_subsegments(labelled):
+    lettered = np.array([bool(code) and code[-2] != "+" for code in labelled.subsegments] + [False])
+    return kept(labelled, ~lettered[labelled.tree.parents])
+
+
+def only_centred(weights, sketch, axes):
+    placement, centre = place(weights, sketch, axes), sketch.ends.mean(axis=0)
+    return Placement(axes, placement.matrix @ centre + placement.shift - centre)
+
+
+def rows(scored_by_name):
+    return [{"": name, **summary(scores)} for name, scores in scored_by_name.items()]
+
+
+def main(data):
+    if data is None:
+        print("Naming accuracy needs the real data.")
+        return
+    pairs, rng = unseen_pairs(data), np.random.default_rng(0)
+    scores = {method: [score(tree, atlas, method) for tree, atlas in pairs] for method in METHODS}
+    print_table(f"{FOLDS}-fold cross-validation on {len(pairs)} labelled trees", rows(scores))
+    tables = {method: label_table(own) for method, own in scores.items()}
+    accuracy = {m: dict(zip(t["bronchus"], t["accuracy_percent"], strict=True)) for m, t in tables.items()}
+    print_table(
+        "The paper's accuracy a label",
+        [{"": m} | {c: accuracy[m].get(c) for c in accuracy["default"]} for m in accuracy],
+    )
+
+    changes = {
+        "tilted 15 degrees": lambda tree: tilted(tree, rng),
+        "0.7 times the size": lambda tree: moved(tree, 0.7 * np.eye(3)),
+        "1.3 times the size": lambda tree: moved(tree, 1.3 * np.eye(3)),
+        "curved": lambda tree: bent(tree, rng),
+        "nothing below the subsegments": to_subsegments,
+        "five generations": lambda tree: kept(tree, tree.tree.generations <= 5),
+    }
+    print_table(
+        "Changed trees", rows({name: [score(change(t), a) for t, a in pairs] for name, change in changes.items()})
+    )
+
+    ablations = {
+        "no geodesic term": replace(DEFAULT, geodesic_weight=0),
+        "no evidence": replace(METHODS["paper"], name="default", aligned=True, steps=STEPS_TO_SEGMENTS),
+        "one hypothesis a step": replace(DEFAULT, hypotheses=1),
+        "one stem a part": replace(DEFAULT, stem_cost=1000, presence_bonus=1000),
+    }
+    ablated = {name: [score(tree, atlas, method) for tree, atlas in pairs] for name, method in ablations.items()}
+    ablated["one network"] = [score(tree, replace(atlas, evidence=atlas.evidence[:1])) for tree, atlas in pairs]
+    with patch.object(labeller, "place", only_centred):
+        ablated["no alignment"] = [score(tree, atlas) for tree, atlas in pairs]
+        ablated["no alignment, tilted 15 degrees"] = [score(tilted(tree, rng), atlas) for tree, atlas in pairs]
+        ablated["no alignment, 0.7 times the size"] = [score(moved(t, 0.7 * np.eye(3)), a) for t, a in pairs]
+    print_table("Ablations", rows(ablated))
+
+    wrong = [(moved(tree, axes), atlas) for tree, atlas in pairs for axes in AXES[[1, 2, 3, 4, 6, rng.integers(8, 48)]]]
+    named = sum(name_bronchi(tree.tree, atlas).withheld is None for tree, atlas in wrong)
+    print(f"\nFlipped or permuted labelled trees that got names: {named} of {len(wrong)}")
+    names_from_masks.report(data, {tree.subject: atlas for tree, atlas in pairs})

@@ -1,0 +1,139 @@
+"""Naming accuracy from real masks, through the whole pipeline."""
+
+import json
+from dataclasses import replace
+from functools import cache
+from itertools import permutations
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.spatial import KDTree
+
+from airwaytree import extract_tree, name_bronchi
+from airwaytree.labeling import LabelledTree
+from airwaytree.labeling.nomenclature import SEGMENTS
+from airwaytree.labeling.pose import AXES
+from airwaytree.labeling.scores import agreement
+from airwaytree.labeling.territories import territory_of
+from airwaytree.tree import read_stored_tree
+
+SAME_SCAN = {"atm-001": "tree-72", "atm-003": "tree-05"}
+LUNA_LOBES = {4: "RUL", 5: "RML", 6: "RLL", 7: "LUL", 8: "LLL"}
+SHARED_MM = 2.0  # a branch is in both segmentations if its middle is this near the other's centerline
+
+tree_of = cache(extract_tree)
+
+
+def print_table(title, rows):
+    print(f"\n### {title}\n\n| " + " | ".join(rows[0]) + " |\n" + "|---" * len(rows[0]) + "|")
+    for row in rows:
+        print(
+            "| " + " | ".join(f"{v:.1f}" if isinstance(v, float) else str(v) for v in row.values()) + " |", flush=True
+        )
+
+
+def nearest(reference, tree):
+    """For each reference branch, how far its middle is from the tree, and the branch that is nearest."""
+    samples = tree.points_at(np.linspace(0.02, 0.98, 49))
+    distances, index = KDTree(samples.reshape(-1, 3)).query(reference.points_at([0.5])[:, 0])
+    return distances, index // 49
+
+
+def values_at(path, points):
+    image = sitk.ReadImage(path)
+    return [image[image.TransformPhysicalPointToIndex((point * [-1, -1, 1]).tolist())] for point in points]
+
+
+def merged(segment):
+    return segment and territory_of(segment)
+
+
+def labelled_masks(data, atlases):
+    for case, subject in SAME_SCAN.items():
+        stored = read_stored_tree(data / "labelled-masks" / f"{case}.json")
+        reference, tree = (
+            LabelledTree.from_columns(stored.tree, stored.columns),
+            tree_of(data / "labelled-masks" / f"{case}.nii.gz"),
+        )
+        naming, (_, match) = name_bronchi(tree, atlases[subject]), nearest(reference.tree, tree)
+        found = {key: tuple(getattr(naming, key)[branch] for branch in match) for key in ("segments", "subsegments")}
+        agreed = agreement(reference, replace(reference, **found))
+        shares = {
+            "per_branch": agreed.segment,
+            "exact_stem": list(agreed.stems.values()),
+            "subsegment": agreed.subsegment,
+        }
+        yield {"": case} | {key: 100 * float(np.mean(share)) for key, share in shares.items()}
+
+
+def tip_lobes(data):
+    def tips(tree):
+        leaves = np.flatnonzero(tree.child_counts == 0)
+        return tree.ends[leaves], np.array(name_bronchi(tree).lobes)[leaves]
+
+    pairs = {"luna": [], "medrad-1": []}
+    for path in sorted((data / "with-lobes").glob("luna-*")):
+        ends, lobes = tips(tree_of(path, "512-"))
+        pairs["luna"] += zip([LUNA_LOBES.get(value & 255) for value in values_at(path, ends)], lobes, strict=True)
+    ends, lobes = tips(tree_of(data / "with-lobes" / "medrad-1" / "airway.nii.gz"))
+    for lobe in LUNA_LOBES.values():
+        inside = values_at(data / "with-lobes" / "medrad-1" / f"{lobe}.nii.gz", ends)
+        pairs["medrad-1"] += [(lobe, found) for found, value in zip(lobes, inside, strict=True) if value]
+    for name, own in (pairs | {"all": pairs["luna"] + pairs["medrad-1"]}).items():
+        judged = [(truth == found, found not in (truth, None)) for truth, found in own if truth]
+        right, wrong = (100 * np.mean(judged, axis=0)).tolist()
+        yield {"": name, "tips": len(judged), "right lobe": right, "wrong lobe": wrong}
+
+
+def five_segmenters(data):
+    for scan in ("atm-224", "atm-305"):
+        trees = [tree_of(path) for path in sorted((data / "five-segmenters").glob(f"{scan}-*"))]
+        shared = []
+        for (one, mine), (other, theirs) in permutations([(tree, name_bronchi(tree).segments) for tree in trees], 2):
+            distances, match = nearest(one, other)
+            shared += [(mine[b], theirs[match[b]]) for b in np.flatnonzero(distances <= SHARED_MM)]
+        named = [(a, b) for a, b in shared if a and b]
+        yield {
+            "": scan,
+            "named in both": 100 * len(named) / len(shared),
+            "same segment": 100 * float(np.mean([merged(a) == merged(b) for a, b in named])),
+            "with LB1, LB2, LB7 apart": 100 * float(np.mean([a == b for a, b in named])),
+        }
+
+
+def reference_anatomy(data):
+    for path in sorted((data / "reference-anatomy").glob("*.nrrd")):
+        legend, tree = json.loads(path.with_suffix(".legend.json").read_text()), tree_of(path, "1-")
+        truth = [legend.get(str(value)) for value in values_at(path, tree.points_at([0.5])[:, 0])]
+        found = name_bronchi(tree).segments
+        judged = [merged(a) == merged(b) for a, b in zip(truth, found, strict=True) if a in SEGMENTS]
+        apart = [code for code in ("LB1", "LB2", "LB7") if (code, code) in zip(truth, found, strict=True)]
+        yield {"": path.stem, "right segment": 100 * float(np.mean(judged)), "told apart": ", ".join(apart) or "none"}
+
+
+def orientations(data):
+    paths = [p for folder in ("masks", "labelled-masks", "five-segmenters") for p in (data / folder).glob("*.nii.gz")]
+    groups = {
+        "deep": [tree_of(path) for path in paths] + [tree_of(data / "with-lobes" / "medrad-1" / "airway.nii.gz")],
+        "shallow": [tree_of(path, "512-") for path in (data / "with-lobes").glob("luna-*")],
+    }
+    for name, trees in groups.items():
+        row = {"masks that got names": f"{name}, {len(trees)}"}
+        for change, axes in {
+            "as stored": 0,
+            "mirrored": 4,
+            "upside down": 1,
+            "front to back": 2,
+            "turned about": 6,
+        }.items():
+            row[change] = sum(not name_bronchi(replace(t, points=t.points @ AXES[axes].T)).withheld for t in trees)
+        yield row
+
+
+def report(data, atlas_without):
+    """`atlas_without` has, for each labelled tree, an atlas that never saw it."""
+    print_table("Labelled masks", list(labelled_masks(data, atlas_without)))
+    print_table("Lobes of tips", list(tip_lobes(data)))
+    print_table("Five segmentations of one scan", list(five_segmenters(data)))
+    print_table("Reference anatomy", list(reference_anatomy(data)))
+    print_table("Orientation", list(orientations(data)))

@@ -1,0 +1,130 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from airwaytree import InputError, Tree, name_bronchi, write_tree
+from airwaytree.cli.main import main
+from airwaytree.labeling import LabelledTree, build_atlas, bundled_atlas, read_atlas, write_atlas
+from airwaytree.labeling.atlas import BUNDLED
+from airwaytree.labeling.evaluation import score
+from airwaytree.labeling.pose import MIRROR
+from airwaytree.labeling.restoring import restored
+from Testing.labeling.helpers import moved, share_right, synthetic, without
+
+FIRST_FORMAT = Path(__file__).with_name("atlas-version-1.npz")  # learned from six synthetic trees
+
+
+def shallow(seed):
+    return without(synthetic(seed), synthetic(seed).tree.generations > 8)
+
+
+def save(folder, trees):
+    for tree in trees:
+        write_tree(
+            folder / f"{tree.subject}.json", tree.tree, {"segment": tree.segments, "subsegment": tree.subsegments}
+        )
+    return str(folder)
+
+
+def test_an_atlas_learns_from_its_own_trees_and_survives_saving(tmp_path):
+    atlas = build_atlas([shallow(seed) for seed in range(1, 7)], population=True, steps=250)
+    write_atlas(tmp_path / "ours.npz", atlas)
+    stored = read_atlas(tmp_path / "ours.npz")
+    assert stored.provenance == atlas.provenance
+    assert score(shallow(0), stored).agreement.segment.mean() > 0.7
+    with pytest.raises(InputError, match="was built from synthetic-1"):
+        score(shallow(1), stored)
+
+
+def test_the_population_form_holds_no_individuals_tree():
+    trees = [shallow(seed) for seed in range(6)]
+    own, drawn = (build_atlas(trees, population=population, steps=1) for population in (False, True))
+    assert "synthetic" not in str(drawn.provenance)
+    for method, steps in drawn.shapes.items():
+        for whole, shapes in steps.items():
+            gaps = np.abs(shapes[:, None] - own.shapes[method][whole]).max(axis=(2, 3))
+            assert gaps.min() > 0.05
+    np.testing.assert_allclose(*(a.shapes["paper"]["Trachea"].mean(axis=0) for a in (own, drawn)), atol=1.5)
+
+
+def test_added_trees_move_the_evidence_towards_their_labels_and_keep_the_rest():
+    def swapped(labelled):
+        swap = {"RB4": "RB5", "RB5": "RB4"}
+        segments = tuple(swap.get(segment, segment) for segment in labelled.segments)
+        return replace(labelled, segments=segments, subsegments=(None,) * len(segments))
+
+    atlas = build_atlas([swapped(shallow(1)), swapped(shallow(2))], base=bundled_atlas())
+    truth = synthetic()
+    before, after = name_bronchi(truth.tree), name_bronchi(truth.tree, atlas)
+    middle = np.array(before.lobes) == "RML"
+    assert after.confidence[middle].mean() < before.confidence[middle].mean()
+    assert share_right(truth, after) > 0.88
+    assert atlas.provenance["trees"] == bundled_atlas().provenance["trees"] + 2
+    assert not atlas.provenance["population"]
+
+
+def test_trees_that_would_spoil_an_atlas_are_refused():
+    with pytest.raises(InputError, match="synthetic-0 is mirrored"):
+        build_atlas([replace(synthetic(), tree=moved(synthetic().tree, MIRROR))], base=bundled_atlas())
+    with pytest.raises(InputError, match="at least 5 subjects, not 1"):
+        build_atlas([synthetic()], base=bundled_atlas(), population=True)
+
+
+def test_a_lost_lobar_bronchus_is_restored_and_a_false_link_is_ignored():
+    ends = np.array([[0, 0, 0], [10, 0, 10], [10, 4, 10], [10, 0, -20], [-40, 0, 0], [0, 0, 9]], dtype=float)
+    parents = [-1, 0, 0, 0, 1]
+    tree = Tree.from_branches(parents, [ends[[parent, branch]] for branch, parent in enumerate(parents)])
+    labelled = LabelledTree.from_columns(tree, {"segment": [None, "RB1", "r2", "RB10", "LB3"]})
+    assert labelled.plausible.tolist() == [True, True, True, True, False]
+    assert restored(labelled).tree.parents.tolist() == [-1, 0, 1, 1, 0, 2]
+
+
+def test_the_first_format_still_opens():
+    assert share_right(shallow(0), name_bronchi(shallow(0).tree, read_atlas(FIRST_FORMAT))) > 0.7
+
+
+def test_a_damaged_atlas_is_refused_or_whole(tmp_path):
+    rng, content, path = np.random.default_rng(0), BUNDLED.read_bytes(), tmp_path / "damaged.npz"
+    for _ in range(40):
+        cut = int(rng.choice([rng.integers(len(content)), len(content) - rng.integers(1, 9000)]))
+        path.write_bytes(content[:cut] + rng.bytes(4) + content[cut + 4 :] * int(rng.random() < 0.8))
+        try:
+            np.testing.assert_array_equal(read_atlas(path).pose["input"], bundled_atlas().pose["input"])
+        except InputError as error:
+            assert "damaged.npz" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"header": '{"format_version": 2}'}, "format version 2.*Update"),
+        ({"header": "[]"}, "not an atlas"),
+        ({"pose/input": np.zeros((2, 2))}, "pose/input is malformed"),
+        ({"landmarks": np.full((18, 3), np.nan)}, "landmarks is malformed"),
+        ({"landmarks": np.array([{}])}, "not an atlas"),
+    ],
+)
+def test_an_atlas_with_wrong_content_is_refused(tmp_path, change, cause):
+    np.savez(tmp_path / "odd.npz", **{**np.load(BUNDLED), **change})
+    with pytest.raises(InputError, match=cause):
+        read_atlas(tmp_path / "odd.npz")
+
+
+def test_the_command_never_replaces_an_atlas_unasked(tmp_path, capsys):
+    words = ["atlas", save(tmp_path / "trees", [shallow(1)]), "--out", str(tmp_path / "ours.npz"), "--steps", "2"]
+    assert main(words) == 0
+    assert main(words) == 1
+    assert "its trees would be lost" in capsys.readouterr().err
+    assert main([*words, "--base", str(tmp_path / "ours.npz")]) == 0
+    assert read_atlas(tmp_path / "ours.npz").provenance["trees"] == bundled_atlas().provenance["trees"] + 2
+
+
+def test_the_evaluate_command_scores_and_cross_validates(tmp_path, capsys):
+    trees = save(tmp_path / "trees", [shallow(seed) for seed in range(10)])
+    assert main(["evaluate", trees, "--out", str(tmp_path)]) == 0
+    assert float(capsys.readouterr().out.splitlines()[1].split()[-2]) > 90
+    assert "\nRMB,10,100.0," in (tmp_path / "labels-default.csv").read_text()
+    assert main(["evaluate", trees, "--folds", "2", "--steps", "2"]) == 0
+    assert float(capsys.readouterr().out.splitlines()[1].split()[-2]) < 50  # two steps teach nothing: the atlas is new

@@ -1,0 +1,53 @@
+import re
+
+import numpy as np
+import pytest
+
+from airwaytree import Tree, name_bronchi
+from airwaytree.labeling.pose import AXES, MIRROR
+from Testing.labeling.helpers import moved, synthetic
+
+
+def test_each_of_the_47_wrong_orientations_gets_no_names():
+    for axes in AXES[1:]:
+        naming = name_bronchi(moved(synthetic().tree, axes))
+        assert naming.withheld
+        assert not any(naming.names + naming.segments + naming.lobes)
+
+
+@pytest.mark.parametrize(
+    ("axes", "cause"),
+    [
+        (MIRROR, "mirrored left to right.*situs-inversus"),
+        (np.diag([1, 1, -1]), "upside down"),
+        (np.diag([-1, -1, 1]), "mirrored left to right and flipped front to back"),
+        (np.eye(3)[[2, 0, 1]], "permuted.*spacing is then in doubt"),
+    ],
+)
+def test_the_cause_is_told_and_the_anatomy_can_overrule_the_header(axes, cause):
+
+    tree = moved(synthetic().tree, axes)
+    assert re.search(cause, name_bronchi(tree).withheld)
+    overruled = name_bronchi(tree, orientation="anatomy")
+    assert overruled.names == name_bronchi(synthetic().tree).names
+    assert [note.flag for note in overruled.notes] == ["orientation-from-anatomy"]
+
+
+def test_situs_inversus_is_named_only_when_the_anatomy_bears_it_out():
+    tree = synthetic().tree
+    declared = name_bronchi(moved(tree, MIRROR), orientation="situs-inversus")
+    assert declared.names == name_bronchi(tree).names
+    assert "person's LEFT" in declared.notes[0].message
+    assert name_bronchi(tree, orientation="situs-inversus").withheld
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_random_tree_is_not_taken_for_airways(seed):
+    rng = np.random.default_rng(seed)
+    parents, points = [-1], [np.array([[0, 0, 60.0], [0, 0, 0]])]
+    for branch in range(1, 127):
+        parents.append((branch - 1) // 2)
+        start, end = points[parents[-1]]
+        points.append(np.array([end, end + 0.6 * (end - start) + rng.normal(0, 8, 3)]))
+    naming = name_bronchi(Tree.from_branches(parents, points))
+    assert naming.withheld

@@ -1,0 +1,69 @@
+"""`airwaytree atlas`: a naming atlas from labelled or corrected trees."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from airwaytree.cli import progress
+from airwaytree.cli.options import count
+from airwaytree.errors import InputError
+from airwaytree.labeling import Atlas, LabelledTree, build_atlas, bundled_atlas, read_atlas, write_atlas
+from airwaytree.labeling.teaching import STEPS
+from airwaytree.study import load_trees
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_labelled_inputs(parser)
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="FILE", help="where to write the atlas (.npz)")
+    add(
+        "--base",
+        default="bundled",
+        metavar="FILE|bundled|none",
+        help="the atlas to add the trees to (default: bundled)",
+    )
+    add("--population", action="store_true", help="hold no individual's tree, so that the atlas can be shared")
+    add("--source", default="", metavar="TEXT", help="where the data came from, to keep in the atlas")
+
+
+def add_labelled_inputs(parser: ArgumentParser) -> None:
+    """The arguments that `evaluate` has too."""
+    add = parser.add_argument
+    add("inputs", nargs="+", metavar="INPUT", help="a labelled tree .json, a manifest, or a folder of trees or results")
+    add("--steps", type=count, default=STEPS, metavar="N", help=f"training steps for each network (default: {STEPS})")
+    progress.add_argument(parser)
+
+
+def run(arguments: Namespace) -> None:
+    out = arguments.out
+    if out.suffix.lower() != ".npz" or out.is_dir():
+        raise InputError(f"--out {out} should name a file that ends in .npz.")
+    if out.exists() and arguments.base == "bundled":
+        raise InputError(
+            f"{out} exists, and its trees would be lost. Add to it with --base {out}, or choose another --out."
+        )
+    out.parent.mkdir(parents=True, exist_ok=True)  # fail before the long part
+    base = None if arguments.base == "none" else named_atlas(arguments.base)
+    trees = labelled_trees(arguments.inputs)
+    report = progress.reporter(arguments)
+    atlas = build_atlas(trees, base, arguments.population, arguments.source, steps=arguments.steps, progress=report)
+    write_atlas(out, atlas)
+    holds = "no individual's tree" if atlas.provenance["population"] else "individuals' trees: share it as patient data"
+    print(f"Wrote {out}, learned from {atlas.provenance['trees']} trees. It holds {holds}.")
+
+
+def named_atlas(name: str) -> Atlas:
+    return bundled_atlas() if name == "bundled" else read_atlas(name)
+
+
+def labelled_trees(inputs: Sequence[str]) -> list[LabelledTree]:
+    trees = []
+    for case in load_trees(inputs):
+        try:
+            tree = LabelledTree.from_columns(case.stored.tree, case.stored.columns, case.subject, case.height_cm)
+        except InputError as error:
+            raise InputError(f"{case.source}: {error}") from error
+        if not any(tree.segments):
+            raise InputError(f"{case.source} has no labelled segments. Analyze and check it, and give its tree.json.")
+        trees.append(tree)
+    return trees

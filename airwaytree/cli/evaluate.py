@@ -1,0 +1,51 @@
+"""`airwaytree evaluate`: how well labelled trees are named by an atlas that has not seen them."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from airwaytree.cli import progress
+from airwaytree.cli.atlas import add_labelled_inputs, labelled_trees, named_atlas
+from airwaytree.cli.options import count
+from airwaytree.labeling import METHODS, build_atlas
+from airwaytree.labeling.evaluation import CONFIDENT, Scored, folds, label_table, score, summary
+from airwaytree.study.spreadsheet import write_table
+
+_MEASURES = {
+    "per_branch": "Branches with the right segment",
+    "exact_stem": "Segments with exactly the right stem",
+    "subsegment": "Branches with the right subsegment",
+    "right_when_confident": f"Right, of names with confidence {CONFIDENT} or more",
+    "confident_share": f"Names with confidence {CONFIDENT} or more",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_labelled_inputs(parser)
+    source = parser.add_mutually_exclusive_group().add_argument
+    source("--atlas", default="bundled", metavar="FILE", help="the atlas to score (default: the bundled one)")
+    source("--folds", type=count, metavar="N", help="cross-validate by subject, with a new atlas in each fold")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write scores a tree and a label here")
+
+
+def run(arguments: Namespace) -> None:
+    trees, report = labelled_trees(arguments.inputs), progress.reporter(arguments)
+    if arguments.out:
+        arguments.out.mkdir(parents=True, exist_ok=True)  # fail before the long part
+    scores: dict[str, list[Scored]] = {method: [] for method in METHODS}
+    for taught, unseen in folds(trees, arguments.folds) if arguments.folds else [([], trees)]:
+        if taught:
+            atlas = build_atlas(taught, population=True, steps=arguments.steps, progress=report)
+        else:
+            atlas = named_atlas(arguments.atlas)
+        for method, own in scores.items():
+            own += [score(tree, atlas, method) for tree in unseen]
+
+    summaries = [summary(own) for own in scores.values()]
+    print(f"{f'Percent, on {len(trees)} trees':48}" + "".join(f"{method:>9}" for method in scores))
+    for key, title in _MEASURES.items():
+        print(f"{title:48}" + "".join(f"{'-' if row[key] is None else row[key]:>9}" for row in summaries))
+    for method, own in scores.items() if arguments.out else ():
+        rows = [summary([scored]) for scored in own]
+        cases = {f"{key}_percent": [row[key] for row in rows] for key in _MEASURES}
+        write_table(arguments.out / f"trees-{method}.csv", {"subject": [s.result.subject for s in own], **cases})
+        write_table(arguments.out / f"labels-{method}.csv", label_table(own))
