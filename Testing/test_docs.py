@@ -34,7 +34,7 @@ def sample_files(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, sample_files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(sample_files, tmp_path / "work"))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

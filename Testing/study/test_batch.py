@@ -1,7 +1,9 @@
 import json
 import os
 import shutil
+import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,6 +121,13 @@ def test_mistakes_in_the_command_are_refused_before_anything_is_written(inputs, 
     with pytest.raises(InputError, match="no masks or trees"):
         run_study([tmp_path / "nothing"], out)
     assert not out.exists()
+
+
+def test_the_command_writes_a_scene(mask, out):
+    pytest.importorskip("slicer")
+    assert main(["analyze", str(mask), "--out", str(out), "--scene"]) == 0
+    with zipfile.ZipFile(out / "scan" / "scene.mrb") as scene:
+        assert {".mrml", ".nrrd"} <= {Path(name).suffix for name in scene.namelist()}
 
 
 def test_progress_lines_count_the_cases(inputs, out, capsys):

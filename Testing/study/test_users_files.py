@@ -1,6 +1,7 @@
 """Whatever a user has put into the output folder survives every run."""
 
 import json
+import random
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 from airwaytree import InputError
 from airwaytree.study import Settings, analyze, load_trees, run_study, write_case
+from airwaytree.study.folder import ResultFolder
 from airwaytree.tree import Correction
 from Testing.study.helpers import contents, pin_by_hand, rows_of, save_mask, save_tree, statuses
 
@@ -167,12 +169,25 @@ def test_a_kill_between_any_two_file_operations_loses_nothing(inputs, tmp_path, 
     assert 8 < survived < 99
 
 
-def test_a_damaged_record_makes_every_file_the_users(inputs, out):
-    run_study([inputs / "a.json"], out)
-    record = json.loads((out / "a" / "airwaytree-record.json").read_text())
-    edited = pin_by_hand(out / "a" / "tree.json", "RB4", "RB5")
-    for key in record:
-        for junk in ([], {"../../in/a.json": 3}) if key in ("files", "case") else (None,):
-            (out / "a" / "airwaytree-record.json").write_text(json.dumps(record | {key: junk}))
-            assert not run_study([inputs / "a.json"], out).failed
-            assert (out / "a" / "tree.json").read_bytes() == edited
+def test_no_damage_to_a_record_stops_a_run_or_costs_an_edit(inputs, tmp_path):
+    start, chance = tmp_path / "start", random.Random(0)
+    run_study([inputs / "a.json"], start)
+    edited = pin_by_hand(start / "a" / "tree.json", "RB4", "RB5")
+    run_study([inputs / "a.json"], start)
+    for attempt in range(16):
+        out = shutil.copytree(start, tmp_path / str(attempt))
+        path = out / chance.choice(["a", "a", "."]) / "airwaytree-record.json"
+        record = json.loads(path.read_text())
+        record[chance.choice(list(record))] = chance.choice([None, 3, "x", [], [1], {}, {"../../in/a.json": "0"}])
+        path.write_text(json.dumps(record)[: chance.choice([None, None, None, 40])])
+        assert not run_study([inputs / "a.json"], out).failed
+        assert (out / "a" / "tree.json").read_bytes() == edited
+
+
+def test_a_version_1_record_still_tells_our_files_from_the_users(tmp_path):
+    shutil.copy(Path(__file__).with_name("record-v1.json"), tmp_path / "airwaytree-record.json")
+    (tmp_path / "branches.csv").write_bytes(b"")
+    (tmp_path / "tree.json").write_bytes(b"edited")
+    folder = ResultFolder(tmp_path)
+    assert folder.is_ours("branches.csv") and folder.is_users("tree.json")
+    assert folder.is_current("f1", ["branches.csv"]) and not folder.is_current("f2", [])

@@ -112,6 +112,8 @@ def _read_record(path: Path) -> dict[str, Any]:
         record = read_json(path, "record", FORMAT_VERSION)
     except InputError:
         return {}
-    shaped = all(isinstance(record.get(key, kind()), kind) for key, kind in _SHAPES.items())
-    sound = shaped and all(isinstance(v, str) for key in ("files", "replacing") for v in record.get(key, {}).values())
+    if not all(isinstance(record.get(key, kind()), kind) for key, kind in _SHAPES.items()):
+        return {}
+    digests = [*record.get("files", {}).values(), *record.get("replacing", {}).values()]
+    sound = all(isinstance(d, str) for d in digests) and all(isinstance(row, dict) for row in record.get("bronchi", ()))
     return record if sound else {}
