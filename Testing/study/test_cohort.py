@@ -89,6 +89,10 @@ def test_repeated_scans_get_a_reproducibility_by_subject_and_by_group(tmp_path, 
         ("group", "well", "1", "100"),
         ("study", "", "2", "100"),
     ]
+    first = (out / "reproducibility.csv").read_bytes()
+    (out / "reproducibility.csv").unlink()
+    run_study([tmp_path / "m.csv"], out)
+    assert (out / "reproducibility.csv").read_bytes() == first
     rb6 = [row for row in rows_of(out / "bronchi.csv") if row["bronchus"] == "RB6"]
     assert [(row["subject"], row["visit"]) for row in rb6] == [("p", "1"), ("p", "2"), ("q", "1"), ("q", "2")]
     assert rb6[0]["diameter_mm"] == rb6[1]["diameter_mm"] != ""

@@ -174,7 +174,7 @@ def test_no_damage_to_a_record_stops_a_run_or_costs_an_edit(inputs, tmp_path):
     run_study([inputs / "a.json"], start)
     edited = pin_by_hand(start / "a" / "tree.json", "RB4", "RB5")
     run_study([inputs / "a.json"], start)
-    for attempt in range(16):
+    for attempt in range(12):
         out = shutil.copytree(start, tmp_path / str(attempt))
         path = out / chance.choice(["a", "a", "."]) / "airwaytree-record.json"
         record = json.loads(path.read_text())

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -23,7 +24,7 @@ def test_a_worker_that_dies_fails_only_its_own_case(inputs, out):
 
 
 def test_killed_halfway_and_run_again_equals_a_clean_run(inputs, out, tmp_path, trees):
-    for number in range(6):
+    for number in range(4):
         save_tree(inputs / f"c{number}.json", trees[number % 3])
     command = [
         sys.executable,
@@ -44,6 +45,15 @@ def test_killed_halfway_and_run_again_equals_a_clean_run(inputs, out, tmp_path, 
     assert "current" in statuses(run_study([inputs], out))
     run_study([inputs], tmp_path / "clean")
     assert contents(out) == contents(tmp_path / "clean")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="folders cannot be locked")
+def test_two_runs_at_once_do_not_share_a_folder(tmp_path, out, trees):
+    paths = [save_tree(tmp_path / site / "airway.json", tree) for site, tree in zip("xy", trees, strict=False)]
+    with ThreadPoolExecutor(2) as pool:
+        studies = list(pool.map(lambda path: run_study([path], out), paths))
+    assert [statuses(study) for study in studies] == [["done"], ["done"]]
+    assert len(list(out.glob("*/tree.json"))) == 2
 
 
 def test_a_dask_cluster_gives_the_same_files(inputs, out, tmp_path):

@@ -9,11 +9,12 @@ from airwaytree import __version__
 from airwaytree.errors import InputError
 from airwaytree.study import layout
 from airwaytree.study.case import Case
-from airwaytree.study.cohort import CaseResult, left_out, write_cohort
+from airwaytree.study.cohort import left_out, write_cohort
 from airwaytree.study.digests import digest, file_digest
-from airwaytree.study.folder import ResultFolder
+from airwaytree.study.folder import ResultFolder, locked
 from airwaytree.study.inputs import find_cases
 from airwaytree.study.places import choose_folders, identities
+from airwaytree.study.result import CaseResult
 from airwaytree.study.settings import DEFAULTS, Settings
 from airwaytree.study.task import Outcome, SceneWriter, Task, run_task
 from airwaytree.study.workers import run_tasks
@@ -40,7 +41,7 @@ def run_study(
     write_scene: SceneWriter | None = None,
     workers: int = 0,
     scheduler: str | None = None,
-    progress: Callable[[int, int, str], None] | None = None,
+    progress: Callable[[int, int, str], None] = lambda done, total, message: None,
 ) -> Study:
     """Analyze masks, trees, folders and manifests into `out`, skipping what is up to date.
 
@@ -51,30 +52,26 @@ def run_study(
     cases = find_cases(inputs, out)
     bundled = [file_digest(path) for path in sorted(_BUNDLED_DATA.glob("*")) if path.is_file()]
     maker = digest([__version__, settings, bundled])
-    keys = identities(cases)
-    tasks = [
-        Task(case.absolute(), key, (out / name).absolute(), settings, maker, report, write_scene)
-        for case, key, name in zip(cases, keys, choose_folders(cases, keys, out), strict=True)
-    ]
-    study = ResultFolder(out)
-    stamps = {task.key: task.stamp() for task in tasks}
-    outcomes = {task.key: known for task in tasks if (known := _known_outcome(task, stamps[task.key], study))}
-    waiting = [task for task in tasks if task.key not in outcomes]
+    with locked(out):
+        keys, study = identities(cases), ResultFolder(out)
+        tasks = [
+            Task(case.absolute(), key, (out / name).absolute(), settings, maker, report, write_scene)
+            for case, key, name in zip(cases, keys, choose_folders(cases, keys, out), strict=True)
+        ]
+        stamps = {task.key: task.stamp() for task in tasks}
+        outcomes = {task.key: known for task in tasks if (known := _known_outcome(task, stamps[task.key], study))}
+        waiting = [task for task in tasks if task.key not in outcomes]
 
-    tell = progress or (lambda done, total, message: None)
-    tell(len(outcomes), len(tasks), "Starting")
-    for task, result in run_tasks(run_task, waiting, workers if len(tasks) > 1 else 0, scheduler):
-        outcomes[task.key] = _settle(task, result, stamps[task.key])
-        tell(len(outcomes), len(tasks), task.case.name)
+        progress(len(outcomes), len(tasks), "Starting")
+        for task, result in run_tasks(run_task, waiting, workers if len(tasks) > 1 else 0, scheduler):
+            outcomes[task.key] = _settle(task, result, stamps[task.key])
+            progress(len(outcomes), len(tasks), task.case.name)
 
-    results = [
-        CaseResult(case, task.folder, outcomes[task.key], stamps[task.key])
-        for case, task in zip(cases, tasks, strict=True)
-    ]
-    analyzed = [result for result in results if result.outcome.status != "skipped"]
-    if not analyzed:
-        raise InputError(f"There are no masks or trees among the inputs. {results[0].outcome.message}")
-    moved = write_cohort(study, results, report)
+        results = [CaseResult(c, t.folder, outcomes[t.key], stamps[t.key]) for c, t in zip(cases, tasks, strict=True)]
+        analyzed = [result for result in results if result.outcome.status != "skipped"]
+        if not analyzed:
+            raise InputError(f"There are no masks or trees among the inputs. {results[0].outcome.message}")
+        moved = write_cohort(study, results, report, workers)
     return Study(analyzed, _remarks(results, study) + [f"Your changed file is now {path}." for path in moved])
 
 

@@ -4,10 +4,12 @@ Its record lists the digest of each file that we wrote. A file that differs from
 there by a user: it stays where it is or, if a new result needs its name, moves to `kept/`.
 """
 
+import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ RECORD = "airwaytree-record.json"
 KEPT = "kept"
 FORMAT_VERSION = 1
 _STAGING = ".partial-airwaytree-"
-_SHAPES = {"files": dict, "replacing": dict, "case": dict, "row": dict, "bronchi": list, "study": dict, "skipped": dict}
+_SHAPES = dict.fromkeys(["files", "replacing", "case", "row", "study", "skipped", "subjects"], dict) | {"bronchi": list}
 
 
 class ResultFolder:
@@ -106,6 +108,21 @@ class ResultFolder:
         write_json(self.path / RECORD, self.record)
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes commands that share an output folder take turns, where the system can lock a folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            handle = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, handle)
+            with suppress(OSError):  # some network file systems have no locks
+                fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+
+
 def _read_record(path: Path) -> dict[str, Any]:
     """A missing or damaged record counts as empty, which makes every file in the folder the user's."""
     try:
@@ -115,5 +132,5 @@ def _read_record(path: Path) -> dict[str, Any]:
     if not all(isinstance(record.get(key, kind()), kind) for key, kind in _SHAPES.items()):
         return {}
     digests = [*record.get("files", {}).values(), *record.get("replacing", {}).values()]
-    sound = all(isinstance(d, str) for d in digests) and all(isinstance(row, dict) for row in record.get("bronchi", ()))
-    return record if sound else {}
+    rows = [*record.get("bronchi", ()), *record.get("subjects", {}).values()]
+    return record if all(isinstance(d, str) for d in digests) and all(isinstance(row, dict) for row in rows) else {}

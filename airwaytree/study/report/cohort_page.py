@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from airwaytree.arrays import Floats
-from airwaytree.study.cohort import CaseResult
+from airwaytree.study.agreement import MEANS
 from airwaytree.study.ratio import RATIO_COLUMN
 from airwaytree.study.report.pages import write_page
+from airwaytree.study.result import CaseResult
 from airwaytree.study.spreadsheet import Row
 
 OUTLIER_SCORE = 3.5  # robust standard deviations from the median
@@ -56,7 +57,7 @@ def write_cohort_page(path: Path, results: Sequence[CaseResult], agreement: list
         rows=rows,
         measures=measures,
         distributions=_histograms(values, measures, groups) if measures else None,
-        agreement=[row for row in agreement if row["scope"] != "subject" and row["bronchus"] in ("all", "segments")],
+        agreement=[row for row in agreement if row["scope"] != "subject" and row["bronchus"] in MEANS],
         outlier_score=OUTLIER_SCORE,
         least_cases=LEAST_CASES,
     )

@@ -19,7 +19,8 @@ def dendrogram_figure(analysis: Analysis) -> Figure:
     elbows = np.array([[forks, tops], [across, tops], [across, depths]]).transpose(2, 0, 1)
     widths = 0.3 + 0.22 * np.nan_to_num(analysis.branches.diameters, nan=2).clip(0, 18)
 
-    figure = Figure(figsize=(11, 4), layout="constrained")
+    figure = Figure(figsize=(11, 4))
+    figure.subplots_adjust(0.06, 0.16, 1, 0.98)
     axes = figure.subplots()
     axes.add_collection(LineCollection(list(elbows), colors=0.88 * colours, linewidths=widths))
     axes.set(
