@@ -29,6 +29,10 @@ def write_json(path: Path, document: dict[str, Any]) -> None:
         scratch.write_text(json.dumps(document, allow_nan=False), encoding="utf-8")
 
 
+def _refuse_constant(word: str) -> None:
+    raise ValueError(f"it holds {word} where a number belongs")
+
+
 def read_json(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
     """The JSON object in a file. `kind`, such as "tree", is what error messages call it."""
     try:
@@ -38,15 +42,15 @@ def read_json(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
     try:
-        document = json.loads(content)
+        document = json.loads(content, parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path.name} is not valid JSON ({error}). Save or copy the {kind} file again.") from error
     if not isinstance(document, dict):
         raise InputError(f"{path.name} is not a {kind} file: it should hold one JSON object.")
     version = document.get("format_version", 1)
-    if version not in range(1, newest_version + 1):
+    if str(version) not in [form for n in range(1, newest_version + 1) for form in (f"{n}", f"{n}.0")]:
         raise InputError(
-            f"{path.name} has format version {version!r}, and this release reads {kind} files up to version "
+            f"{path.name} has format version {version!r:.40}, and this release reads {kind} files up to version "
             f"{newest_version}. Update AirwayTreeAnalysis."
         )
     return document

@@ -81,7 +81,7 @@ def voxelise(tree, spacing, shift=(0, 0, 0), extra=(), holes=()):
 
 def matching(truth, found):
     """The found branch for each true one, or None if the two trees differ in shape."""
-    match = np.linalg.norm(truth.ends[:, None] - found.ends, axis=2).argmin(axis=1)
+    match = np.linalg.norm(truth.points_at([0.5, 1])[:, None] - found.points_at([0.5, 1]), axis=3).sum(2).argmin(1)
     same = len(found) == len(truth) == len(set(match)) and (found.parents[match[1:]] == match[truth.parents[1:]]).all()
     return match if same else None
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Floats, Indices, Vectors, unit
+from airwaytree.arrays import Floats, Indices, Vectors, unit
 from airwaytree.centerline.lumen import Lumen
 from airwaytree.centerline.profiles import branch_sums, window_sums
-from airwaytree.centerline.rays import cast
+from airwaytree.centerline.rays import cast, fans
 from airwaytree.centerline.skeleton import Skeleton
 from airwaytree.tree import Tree
 
@@ -101,8 +101,7 @@ def fit_forks(skeleton: Skeleton, proximal: Lines, distal: Lines, groups: Indice
 
 def fit_tips(points: Vectors, outward: Vectors, radii: Floats, lumen: Lumen) -> Vectors:
     """Where tubes end: at the centre of a round cap, or on the face of a flat cut."""
-    sideways = unit(np.cross(outward, np.eye(3)[np.abs(outward).argmin(axis=1)]))
-    around = np.array([0 * outward, sideways, -sideways, np.cross(outward, sideways), np.cross(sideways, outward)])
+    around = np.concatenate([0 * outward[None], fans(outward, np.arange(4) * np.pi / 2).swapaxes(0, 1)])
     origins = points + (0.7 * around - outward) * radii[:, None]
     lengths, last = cast(lumen, origins.reshape(-1, 3), np.tile(outward, (5, 1)), np.tile(6 * radii, 5))
     lengths = lengths.reshape(5, -1) - radii
@@ -116,9 +115,10 @@ def join(axes: Tree, start: Vectors, ends: Vectors, clear: Floats) -> Tree:
     branches = axes.point_branches
     starts = np.vstack([start, ends[axes.parents[1:]]])
     start_clear = np.append(np.linalg.norm(start - axes.starts[0]) + axes.radii[0] / 2, clear[axes.parents[1:]])
-    kept: Flags = (np.linalg.norm(axes.points - starts[branches], axis=1) > start_clear[branches]) & (
-        np.linalg.norm(axes.points - ends[branches], axis=1) > clear[branches]
-    )
+    to_start, to_end = (np.linalg.norm(axes.points - end[branches], axis=1) for end in (starts, ends))
+    first, last = (np.lexsort((distances, branches))[axes.offsets[:-1]][branches] for distances in (to_start, to_end))
+    places = np.arange(len(branches))
+    kept = (to_start > start_clear[branches]) & (to_end > clear[branches]) & (first <= places) & (places <= last)
     every = np.arange(len(axes))
     owners = np.concatenate([every, branches[kept], every])
     order = np.argsort(owners, kind="stable")

@@ -10,29 +10,28 @@ from airwaytree.centerline.axes import centre_axes, end_lines, fit_forks, fit_ti
 from airwaytree.centerline.graphs import follow
 from airwaytree.centerline.lumen import Lumen
 from airwaytree.centerline.profiles import resampled, smoothed
+from airwaytree.centerline.pruning import find_spurs
 from airwaytree.centerline.skeleton import THIN_VOXELS, Skeleton
 from airwaytree.tree import Tree
 
-MIN_LEAF_MM = 5.0
 MIN_STEM_RADII = 0.5  # two forks closer than this, or than a voxel and a half, are one trifurcation
 _NEARBY = np.array(list(product(range(-2, 3), repeat=3)))
 
 
-def fit_curves(skeleton: Skeleton, lumen: Lumen) -> tuple[Tree, Indices, int]:
-    """The tree in the lumen's frame, each cell's branch (or -1), and how many leaves were too short."""
+def fit_curves(skeleton: Skeleton, lumen: Lumen) -> tuple[Tree, int]:
+    """The tree in the lumen's frame, and how many spurs were pruned."""
     owners = skeleton.cells.graph.nearest(skeleton.nodes, skeleton.radii)
     pruned = 0
     while True:
         tree, stubs = _fit(skeleton, owners, lumen)
-        short = _short_leaves(tree)
-        if not short.any():
+        spurs = find_spurs(tree, lumen)
+        if not spurs.any():
             break
-        pruned += int(short.sum())
-        skeleton, owners = _without_branches(skeleton, owners, short)
-    tree, index = _without_stubs(tree, stubs)
-    tree = resampled(tree, lumen.voxel_mm)
+        pruned += int(spurs.sum())
+        skeleton, owners = _without_branches(skeleton, owners, spurs)
+    tree = resampled(_without_stubs(tree, stubs), lumen.voxel_mm)
     tree = replace(tree, points=smoothed(tree, (0.5 * tree.radii / lumen.voxel_mm).clip(min=1)))
-    return tree, np.append(index[skeleton.branches], -1)[owners], pruned
+    return tree, pruned
 
 
 def into_lumen(points: Vectors, lumen: Lumen) -> tuple[Vectors, Flags]:
@@ -85,14 +84,6 @@ def _fit(skeleton: Skeleton, owners: Indices, lumen: Lumen) -> tuple[Tree, Flags
     return join(axes, tips[0], ends, clear), stubs
 
 
-def _short_leaves(tree: Tree) -> Flags:
-    """Leaves to prune. Of short siblings the longest stays, to carry its parent on to the tip."""
-    short = (tree.child_counts == 0) & (tree.lengths < MIN_LEAF_MM) & (tree.parents >= 0)
-    for parent in np.flatnonzero(np.bincount(tree.parents[short], minlength=len(tree)) == tree.child_counts.clip(1)):
-        short[max(tree.children[parent], key=lambda child: tree.lengths[child])] = False
-    return short
-
-
 def _without_branches(skeleton: Skeleton, owners: Indices, dropped: Flags) -> tuple[Skeleton, Indices]:
     """The pruned skeleton, in which the cells of each dropped leaf belong to its fork."""
     gone = dropped[skeleton.branches]
@@ -103,10 +94,10 @@ def _without_branches(skeleton: Skeleton, owners: Indices, dropped: Flags) -> tu
     return pruned, np.append(heirs, -1)[owners]
 
 
-def _without_stubs(tree: Tree, stubs: Flags) -> tuple[Tree, Indices]:
-    """The tree with each stub's children hung on the branch above, and each old branch's new index."""
+def _without_stubs(tree: Tree, stubs: Flags) -> Tree:
+    """The tree with each stub's children hung on the branch above."""
     index = (np.cumsum(~stubs) - 1)[follow(np.where(stubs, tree.parents, -1))]
     kept = ~stubs[tree.point_branches]
     parents = np.append(-1, index[tree.parents[~stubs][1:]])
     offsets = np.append(0, np.cumsum(np.diff(tree.offsets)[~stubs]))
-    return Tree.from_arrays(parents, offsets, tree.points[kept], tree.radii[kept]), index
+    return Tree.from_arrays(parents, offsets, tree.points[kept], tree.radii[kept])

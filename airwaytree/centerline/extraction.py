@@ -59,13 +59,14 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
     skeleton, contacts, cuts = _skeleton(cells, start)
     if len(skeleton.nodes) < 2:
         raise InputError(f"{mask.source} holds only specks, too small for a centerline. Segment the airways first.")
-    tree, cell_branches, pruned = fit_curves(skeleton, lumen)
+    tree, pruned = fit_curves(skeleton, lumen)
 
     gaps = _gaps(skeleton, pieces)
     over_gap = _over_gaps(tree, gaps, lumen)
     points, stranded = into_lumen(tree.points, lumen)
     tree = replace(tree, points=np.where(over_gap[:, None], tree.points, points), bridged=over_gap | stranded)
 
+    cell_branches = _cell_branches(tree, cells)
     volumes = np.bincount(cell_branches + 1, cells.counts, len(tree) + 1)[1:] * lumen.voxel_mm**3
     depths = np.maximum.reduceat(tree.radii, tree.offsets[:-1])
     tree = replace(tree, leaked=find_leaks(tree, depths, volumes, cells.centres[contacts[:, 0]]))
@@ -106,6 +107,16 @@ def _skeleton(cells: Cells, root: int) -> tuple[Skeleton, Indices, Indices]:
     if len(cuts):
         skeleton = trace(cells, root, routes, np.append(tips, cuts))
     return without_end_caps(with_plain_trunk(skeleton)), contacts, cuts
+
+
+def _cell_branches(tree: Tree, cells: Cells) -> Indices:
+    """The branch whose tube is nearest to each cell, going through the lumen, or -1."""
+    voxels = cells.lumen.at(tree.points)
+    inside = np.flatnonzero(voxels >= 0)
+    sources, firsts = np.unique(cells.of_voxel[voxels[inside]], return_index=True)
+    points = inside[firsts]
+    owners = cells.graph.nearest(sources, np.minimum(tree.radii[points], cells.depths[sources]))
+    return np.append(tree.point_branches[points], -1)[owners]
 
 
 def _gaps(skeleton: Skeleton, pieces: Indices) -> Vectors:

@@ -14,18 +14,14 @@ from airwaytree.centerline.skeleton import Skeleton
 MIN_LOOP_RADII = 12.0  # a loop shorter than this many of its widest radius goes round a hole in one lumen
 MAX_LOOPS = 150  # more is a leak, where any cut is as good as another
 TURN_CELLS = 3
-TURN_WEIGHT = 0.5  # a right-angle turn counts like a neck of 60% of the width
+TURN_WEIGHT = 0.9  # a right-angle turn counts like a neck of 40% of the width
+TURN_AT_FORK = 0.4  # times that, since bronchi do turn where they fork
 SIDE_BRANCH_WEIGHT = 0.25
 
 
 def cut_loops(skeleton: Skeleton, routes: Indices, contacts: Indices) -> tuple[Indices, Indices]:
     """The routes with each loop cut in the right place, and the two cells (L, 2) on either side of each cut."""
-    cells, tree = skeleton.cells, skeleton.tree
-    side_branches: dict[int, list[tuple[int, Vectors]]] = {}
-    directions = unit(tree.ends - tree.ends[tree.parents])
-    for first, direction in zip(skeleton.firsts[1:], directions[1:], strict=True):
-        side_branches.setdefault(skeleton.nodes[skeleton.parents[first]], []).append((skeleton.nodes[first], direction))
-
+    cells = skeleton.cells
     steps = routes.tolist()
     cuts = []
     for one, other in contacts[:MAX_LOOPS].tolist():
@@ -34,12 +30,7 @@ def cut_loops(skeleton: Skeleton, routes: Indices, contacts: Indices) -> tuple[I
         length = np.linalg.norm(np.diff(cells.centres[loop], axis=0), axis=1).sum()
         if length < MIN_LOOP_RADII * np.median(cells.depths[loop]) or len(loop) < 2 * TURN_CELLS + 2:
             continue
-        on_loop = set(loop)
-        sides = np.zeros((len(loop), 3))
-        for place, cell in enumerate(loop[1:-1], start=1):
-            for first, direction in side_branches.get(cell, ()):
-                sides[place] += direction * (first not in on_loop)
-        cut = int(_cut_costs(cells, loop, sides).argmin())
+        cut = int(_cut_costs(cells, loop, _side_branches(skeleton, cells.centres[loop])).argmin())
         for place in range(1, len(loop) - 1):
             steps[loop[place]] = loop[place - 1 if place <= cut else place + 1]
         cuts.append(loop[cut : cut + 2])
@@ -73,6 +64,19 @@ def _ways_from_fork(steps: list[int], one: int, other: int) -> tuple[list[int], 
     return ways[0][shared - 1 :], ways[1][shared - 1 :]
 
 
+def _side_branches(skeleton: Skeleton, loop: Vectors) -> Vectors:
+    """At each point of a loop, the summed directions of the branches that leave the loop there."""
+    tree = skeleton.tree
+    forks, reach = tree.ends[tree.parents], skeleton.radii[skeleton.lasts][tree.parents] + skeleton.cells.lumen.voxel_mm
+    in_box = ((forks >= loop.min(axis=0) - reach[:, None]) & (forks <= loop.max(axis=0) + reach[:, None])).all(axis=1)
+    near = np.flatnonzero(in_box & (tree.parents >= 0))
+    to_fork, to_end = (np.linalg.norm(points[near, None] - loop, axis=2) for points in (forks, tree.ends))
+    leaving = (to_fork.min(axis=1) <= reach[near]) & (to_end.min(axis=1) > reach[near])
+    sides = np.zeros_like(loop)
+    np.add.at(sides, to_fork.argmin(axis=1)[leaving], unit(tree.ends - forks)[near[leaving]])
+    return sides
+
+
 def _cut_costs(cells: Cells, loop: list[int], sides: Vectors) -> Floats:
     """The cost of cutting after each cell of a loop that starts and ends at its fork."""
     points, places = cells.centres[loop], np.arange(len(loop))
@@ -80,6 +84,7 @@ def _cut_costs(cells: Cells, loop: list[int], sides: Vectors) -> Floats:
     ahead = unit(points[(places + TURN_CELLS).clip(max=len(loop) - 1)] - points)
     turns = 1 - np.einsum("ij,ij->i", back, ahead)
     turns[[0, -1]] = 0
+    turns[np.convolve(sides.any(axis=1), np.ones(2 * TURN_CELLS + 1), "same") > 0] *= TURN_AT_FORK
     local = np.log(cells.depths[loop]) - TURN_WEIGHT * turns
     downstream = np.cumsum(np.einsum("ij,ij->i", sides, unit(back + ahead)))
     return (local[:-1] + local[1:]) / 2 - 2 * SIDE_BRANCH_WEIGHT * downstream[:-1]

@@ -2,10 +2,16 @@
 
 import numpy as np
 
-from airwaytree.arrays import Floats, Indices, Vectors
+from airwaytree.arrays import Floats, Indices, Vectors, unit
 from airwaytree.centerline.lumen import Lumen
 
 HALVINGS = 3
+
+
+def fans(along: Vectors, angles: Floats) -> Vectors:
+    """(N, A, 3) the directions at these angles, (A,) or (N, A), in the plane across each of `along`."""
+    first = unit(np.cross(along, np.eye(3)[np.abs(along).argmin(axis=1)]))
+    return np.cos(angles)[..., None] * first[:, None] + np.sin(angles)[..., None] * np.cross(along, first)[:, None]
 
 
 def cast(lumen: Lumen, origins: Vectors, directions: Vectors, limits: Floats) -> tuple[Floats, Indices]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices
 from airwaytree.centerline.cells import Cells
-from airwaytree.centerline.curves import MIN_LEAF_MM
+from airwaytree.centerline.pruning import MIN_LEAF_MM
 from airwaytree.centerline.sections import least_diameter
 from airwaytree.tree import Note, Tree
 
@@ -18,7 +18,7 @@ def repair_notes(cells: Cells, gaps: int, loops: int, pruned: int) -> list[Note]
         (lumen.cavities, "cavities-filled", "Enclosed cavities filled: {}."),
         (gaps, "gaps-bridged", "Gaps bridged between pieces of the mask: {}. The branches that cross them are marked."),
         (loops, "loops-cut", "Loops cut where branches touch: {}."),
-        (pruned, "spurs-pruned", f"End branches under {MIN_LEAF_MM:g} mm pruned: {{}}."),
+        (pruned, "spurs-pruned", f"Spurs pruned (under {MIN_LEAF_MM:g} mm, or within their parent): {{}}."),
     ]
     notes = [Note(flag, message.format(count)) for count, flag, message in counted if count]
     if lumen.spacing.max() >= COARSE_SLICE_MM:

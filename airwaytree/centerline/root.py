@@ -6,8 +6,8 @@ import numpy as np
 
 from airwaytree.arrays import Floats, Vectors, unit
 from airwaytree.centerline.skeleton import Skeleton, without_end_caps
-from airwaytree.tree import Tree
 
+WIDEST_TRACHEA = 1.4  # times the radius at the widest main fork
 RAGGED_RADII = 2.2  # what stays this close to the trachea's axis is part of the trachea
 
 
@@ -61,26 +61,31 @@ def _middle(skeleton: Skeleton) -> int:
 def _trunk_scores(skeleton: Skeleton) -> Floats:
     """For each leaf, calibre summed along the way out to it, discounted where much of the tree lies further on.
 
-    A stretch counts as little wider than the narrowest point before it, so a leak behind a thin bronchus scores little.
+    A leak scores little: it lies behind a neck, and is much wider than any of the tree's main forks. A narrowed trachea
+    lies behind a neck too, but is long and of the right width.
     """
-    tree = skeleton.tree
-    widths = skeleton.radii.tolist()
-    for node, parent in enumerate(skeleton.parents[1:].tolist(), start=1):
-        widths[node] = min(widths[node], widths[parent])
-    steps = np.linalg.norm(tree.points - tree.points[skeleton.parents.clip(min=0)], axis=1)
-    calibres = np.bincount(skeleton.branches, np.array(widths) ** 3 * skeleton.radii * steps)
+    tree, radii = skeleton.tree, skeleton.radii
     beyond = (tree.sum_over_subtrees(tree.lengths) - tree.lengths) / max(tree.lengths.sum(), 1e-9)
-    return tree.sum_from_root(calibres * (1 - beyond) ** 4 * _straightness(tree))
+    widest = WIDEST_TRACHEA * radii[skeleton.lasts[beyond >= 0.2]].max(initial=radii[0])
+    necks = radii.tolist()
+    for node, parent in enumerate(skeleton.parents[1:].tolist(), start=1):
+        necks[node] = min(necks[node], necks[parent])
+    steps = np.linalg.norm(tree.points - tree.points[skeleton.parents.clip(min=0)], axis=1)
+    calibres = np.bincount(skeleton.branches, np.minimum(radii, widest**2 / radii) ** 6 * np.square(necks) * steps)
+    return tree.sum_from_root(calibres * (1 - beyond) ** 4 * _straightness(skeleton) ** 2)
 
 
-def _straightness(tree: Tree) -> Floats:
+def _straightness(skeleton: Skeleton) -> Floats:
     """From 0 to 2: how far each branch points away from the others at its fork. A parent does, and siblings do not."""
+    tree = skeleton.tree
     outward = unit(tree.ends - tree.ends[tree.parents])
+    radii = skeleton.radii[(skeleton.firsts + skeleton.lasts) // 2]
     values = np.ones(len(tree))
     for fork, children in enumerate(tree.children):
         if children:
-            arms = outward[children] if fork == 0 else np.vstack([outward[children], -outward[fork]])
-            cosines = outward[children] @ arms.T
+            arms = [*children, fork]
+            cosines = outward[children] @ np.vstack([outward[children], -outward[fork]]).T
+            cosines *= (radii[arms] / radii[children, None]).clip(max=1) ** 2  # a thin twig says little
             np.fill_diagonal(cosines, -1)
-            values[children] = 1 - cosines.max(axis=1)
+            values[children] = 1 - cosines[:, : len(arms) - (fork == 0)].max(axis=1)
     return values

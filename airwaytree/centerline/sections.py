@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Floats, Indices, unit
+from airwaytree.arrays import Flags, Floats, Indices
 from airwaytree.centerline.lumen import Lumen
 from airwaytree.centerline.profiles import branch_sums, filled_along, tangents, window_sums
-from airwaytree.centerline.rays import cast
+from airwaytree.centerline.rays import cast, fans
 from airwaytree.tree import Tree
 
 RAYS = 16
@@ -23,7 +23,7 @@ def least_diameter(lumen: Lumen) -> float:
 def with_sections(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> Tree:
     """The tree with its `sections`, and with `radii` that follow them."""
     least = least_diameter(lumen)
-    lengths, angles, on_wall = _fans(tree, lumen, voxel_branches)
+    lengths, angles, on_wall = _cast_fans(tree, lumen, voxel_branches)
     sections = _ellipses(lengths, angles, on_wall)
     measured = (on_wall.mean(axis=1) >= MIN_WALL_SHARE) & ~tree.bridged
     weights = measured * 1.0
@@ -38,14 +38,12 @@ def with_sections(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> Tree:
     return replace(tree, radii=radii.clip(min=lumen.voxel_mm / np.pi**0.5), sections=sections)
 
 
-def _fans(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> tuple[Floats, Floats, Flags]:
+def _cast_fans(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> tuple[Floats, Floats, Flags]:
     """(P, RAYS) each ray's length and angle, and whether it ended on its own branch's wall."""
     along = tangents(tree, (tree.radii / lumen.voxel_mm).clip(min=2))
-    first = unit(np.cross(along, np.eye(3)[np.abs(along).argmin(axis=1)]))
-    second = np.cross(along, first)
     # Each fan is turned a little from the last, so that the corners of voxels average out.
     angles = 2 * np.pi / RAYS * (np.arange(RAYS) + (np.arange(len(along)) * _GOLDEN % 1)[:, None]).astype(np.float32)
-    directions = np.cos(angles)[..., None] * first[:, None] + np.sin(angles)[..., None] * second[:, None]
+    directions = fans(along, angles)
     limits = np.repeat(3 * tree.radii + 2 * lumen.spacing.max(), RAYS)
     lengths, last = cast(lumen, np.repeat(tree.points, RAYS, axis=0), directions.reshape(-1, 3), limits)
     on_wall = (last >= 0) & (voxel_branches[last] == np.repeat(tree.point_branches, RAYS))

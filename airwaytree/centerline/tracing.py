@@ -10,7 +10,7 @@ from airwaytree.centerline.skeleton import Skeleton
 
 MIN_PATH_MM = 2.5  # a path starts past the true fork, so the 5 mm rule has to wait until the fork is found
 MIN_REACH = 1.5  # a branch's tip is at least this many radii from the axis of the branch that it leaves
-MIN_SLENDERNESS = 2.2  # and the part outside that branch is this many of its own radii long; a corner is about 1.4
+MIN_SLENDERNESS = 1.7  # and the part outside that branch is this many of its own radii long; a corner is about 1.4
 WAIST = 0.85  # two paths share one lumen until it is this much shallower between them
 MIN_SHARED_VOXELS = 3.0  # in a lumen of less radius, two paths cannot run side by side
 
@@ -86,7 +86,7 @@ def _hosts(cells: Cells, path: Floats, nodes: Floats, fork: int) -> list[int] | 
     own = len(shared) - int(np.append(shared[::-1], False).argmin())
     if not own or (distances / others[3]).max() < MIN_REACH:
         return None
-    free = min(int(np.count_nonzero(distances[:own] > others[3, :own])), len(shared) - 1)
-    if dist(tip, path[:3, free].tolist()) < MIN_SLENDERNESS * path[3, : max(free, 1)].max():
+    base = min(own, int(np.count_nonzero(distances > others[3])), len(shared) - 1)
+    if dist(tip, path[:3, base].tolist()) < max(MIN_SLENDERNESS * path[3, : base + 1].max(), MIN_PATH_MM * wide):
         return None
     return [*near[beside[own:]].tolist(), fork] if wide else [fork]

@@ -1,6 +1,7 @@
 """The one tree type, users' corrections to it, and its files."""
 
 from airwaytree.tree.corrections import Corrected, Correction, apply_corrections
+from airwaytree.tree.export import to_networkx, to_polydata, write_graphml, write_polydata
 from airwaytree.tree.files import StoredTree, read_stored_tree, read_tree, write_tree
 from airwaytree.tree.tree import Note, Tree
 
@@ -13,5 +14,9 @@ __all__ = [
     "apply_corrections",
     "read_stored_tree",
     "read_tree",
+    "to_networkx",
+    "to_polydata",
+    "write_graphml",
+    "write_polydata",
     "write_tree",
 ]

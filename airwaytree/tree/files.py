@@ -2,17 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from airwaytree.arrays import listed
 from airwaytree.errors import InputError
 from airwaytree.storage import read_json, write_json
-from airwaytree.tree.corrections import Correction
+from airwaytree.tree.corrections import Correction, apply_corrections
+from airwaytree.tree.parsing import is_true, numbers, parse_branches
 from airwaytree.tree.tree import Note, Tree
 
 FORMAT_VERSION = 1
+MAX_CORRECTIONS = 1000
+_TO_RAS = {"RAS": (1, 1, 1), "LPS": (-1, -1, 1)}
 _GEOMETRY_KEYS = {"id", "parent", "points", "radii", "bridged", "leaked", "sections"}
 _TREE_KEYS = {"format_version", "space", "branches", "notes", "corrections"}
 
@@ -50,9 +55,9 @@ def write_tree(
 def to_document(
     tree: Tree, columns: Mapping[str, Sequence[Any]], corrections: Sequence[Correction], header: Mapping[str, Any]
 ) -> dict[str, Any]:
-    per_point = {"points": _listed(tree.points), "radii": _listed(tree.radii)}
+    per_point = {"points": listed(tree.points), "radii": listed(tree.radii)}
     if tree.sections is not None:
-        per_point["sections"] = _listed(tree.sections)
+        per_point["sections"] = listed(tree.sections)
     ids = tree.ids.tolist()
     branches = []
     for index, parent in enumerate(tree.parents.tolist()):
@@ -76,20 +81,17 @@ def to_document(
 
 
 def from_document(document: dict[str, Any], source: str) -> StoredTree:
-    if str(document.get("space")).upper() != "RAS" or not document.get("branches"):
-        raise InputError(f'{source} is not a tree file: it needs "space": "RAS" and a list of "branches".')
+    space = str(document.get("space")).strip().upper()
+    if space not in _TO_RAS or not document.get("branches"):
+        raise InputError(f'{source} is not a tree file: it needs "space": "RAS" (or "LPS") and a list of "branches".')
     try:
-        branches = _parents_first(document["branches"], source)
-        tree = replace(_geometry(branches), notes=tuple(Note(**note) for note in document.get("notes", ())))
-        corrections = [
-            Correction(c["action"], tuple(c["point"]), c.get("name")) for c in document.get("corrections", ())
-        ]
-    except InputError:
-        raise
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{source} is not a valid tree file ({error}).") from error
-    corrections += [Correction.at(tree, i, "name", b["name"]) for i, b in enumerate(branches) if b.get("pinned")]
-    keys = {key: None for branch in branches for key in branch if key not in _GEOMETRY_KEYS}
+        tree, branches = parse_branches(document["branches"])
+        tree = replace(tree, points=tree.points * _TO_RAS[space], notes=(*_notes(document.get("notes")), *tree.notes))
+        corrections = _corrections(document.get("corrections"), _TO_RAS[space])
+        corrections += _pins(tree, branches, corrections)
+    except InputError as error:
+        raise InputError(f"{source} is not a valid tree file: {error}") from error
+    keys = [key for key in dict.fromkeys(chain.from_iterable(branches)) if key not in _GEOMETRY_KEYS]
     return StoredTree(
         tree,
         {key: [branch.get(key) for branch in branches] for key in keys},
@@ -98,36 +100,38 @@ def from_document(document: dict[str, Any], source: str) -> StoredTree:
     )
 
 
-def _parents_first(branches: list[dict[str, Any]], source: str) -> list[dict[str, Any]]:
-    children: dict[Any, list[dict[str, Any]]] = {}
-    for branch in branches:
-        children.setdefault(branch["parent"], []).append(branch)
-    ordered = children.pop(None, [])[:1]
-    for branch in ordered:
-        ordered += children.pop(branch["id"], [])
-    if len(ordered) != len(branches):
-        raise InputError(f"{source} is not one tree: it needs one root, and no cycle or missing parent.")
-    return ordered
+def _notes(entries: Any) -> list[Note]:
+    """Extraction's notes. Other programs use this common key for remarks of their own, which are passed over."""
+    entries = [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+    return [Note(str(entry["flag"]), str(entry["message"])) for entry in entries if {"flag", "message"} <= entry.keys()]
 
 
-def _geometry(branches: list[dict[str, Any]]) -> Tree:
-    def per_point(key: str, default: Any) -> list[Any]:
-        return [value for branch in branches for value in branch.get(key) or [default] * len(branch["points"])]
+def _corrections(entries: Any, to_ras: tuple[int, int, int]) -> list[Correction]:
+    if not isinstance(entries or [], list) or len(entries or []) > MAX_CORRECTIONS:
+        raise InputError(f'"corrections" should be a list of at most {MAX_CORRECTIONS}.')
+    corrections = []
+    for number, entry in enumerate(entries or [], start=1):
+        fields = entry if isinstance(entry, dict) else {}
+        action, name, point = str(fields.get("action")).lower(), fields.get("name"), numbers(fields.get("point"), (3,))
+        named = action == "name" and isinstance(name, str) and name.strip()
+        if point is None or not np.isfinite(point).all() or not (named or action == "delete"):
+            raise InputError(
+                f'correction {number} needs a "point" of three numbers, and the "action" "delete", or "name" with a '
+                '"name".'
+            )
+        x, y, z = (point * to_ras).tolist()
+        corrections.append(Correction("name", (x, y, z), named) if named else Correction("delete", (x, y, z)))
+    return corrections
 
-    index = {branch["id"]: i for i, branch in enumerate(branches)}
-    tree = Tree.from_branches([index.get(b["parent"], -1) for b in branches], [b["points"] for b in branches])
-    measured = any("sections" in branch for branch in branches)
-    return replace(
-        tree,
-        ids=np.array(list(index)),
-        radii=np.array(per_point("radii", None), dtype=float),
-        bridged=np.array(per_point("bridged", False), dtype=bool),
-        leaked=np.array([bool(branch.get("leaked")) for branch in branches]),
-        sections=np.array(per_point("sections", [None] * 3), dtype=float) if measured else None,
-    )
 
-
-def _listed(values: np.ndarray) -> list[Any]:
-    rounded = values.round(4).astype(object)
-    rounded[np.isnan(values)] = None
-    return rounded.tolist()
+def _pins(tree: Tree, branches: list[dict[str, Any]], corrections: list[Correction]) -> list[Correction]:
+    """The names marked "pinned" on a branch that the list of corrections does not already hold."""
+    pinned = {
+        index: branch.get("name") for index, branch in enumerate(branches) if is_true(branch.get("pinned"), "pinned")
+    }
+    if len(pinned) > MAX_CORRECTIONS or not all(isinstance(name, str) and name for name in pinned.values()):
+        raise InputError(f'each "pinned" branch needs a "name", and at most {MAX_CORRECTIONS} can be pinned.')
+    listed_pins = apply_corrections(tree, [c for c in corrections if c.action == "name"]).pins if pinned else {}
+    return [
+        Correction.at(tree, index, "name", name) for index, name in pinned.items() if listed_pins.get(index) != name
+    ]

@@ -1,0 +1,26 @@
+"""airwaytree export: a tree file as GraphML or VTK polydata."""
+
+from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
+from pathlib import Path
+
+from airwaytree.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("tree", type=Path, metavar="TREE", help="a tree .json, or a case's folder from `analyze`")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a .graphml or .vtp file to write")
+
+
+def run(arguments: Namespace) -> None:
+    from airwaytree.morphometry import measure_branches
+    from airwaytree.tree import read_stored_tree, write_graphml, write_polydata
+
+    write = {".graphml": write_graphml, ".vtp": write_polydata}.get(arguments.out.suffix.lower())
+    if write is None:
+        raise InputError(f"{arguments.out.name} should end in .graphml or .vtp.")
+    if write is write_polydata and not find_spec("vtkmodules"):
+        raise InputError(f"Writing {arguments.out.name} needs VTK. Install it with: pip install vtk")
+    stored = read_stored_tree(arguments.tree / "tree.json" if arguments.tree.is_dir() else arguments.tree)
+    write(arguments.out, stored.tree, stored.columns | measure_branches(stored.tree).table(stored.tree))
+    print(f"Wrote {arguments.out}")
