@@ -28,10 +28,6 @@ def user(user_at):
     return user
 
 
-def results(user):
-    return user.logic.results(user.panel.node)
-
-
 def click_in_a_view(scene, point):
     """What Slicer's views do with a click while a point is being placed."""
     interaction = scene.GetFirstNodeByClass("vtkMRMLInteractionNode")
@@ -52,7 +48,7 @@ def test_one_click_names_the_sample_and_two_more_correct_a_name(scene, user_at):
     assert ["RB6", "right lower lobe superior segment"] in [[row[0], row[3]] for row in user.rows()]
 
     runner_up = {row[0]: row[2] for row in user.rows()}["RB9"]
-    place = labels_of(results(user)["markups"])["RB9"]
+    place = labels_of(user.panel.results["markups"])["RB9"]
     user.click_row("RB9")
     user.click("renameButton")
     assert runner_up != "RB9" and [runner_up, "pinned"] in [row[:2] for row in user.rows()]
@@ -64,9 +60,9 @@ def test_a_row_highlights_its_branch_and_centres_the_slices(scene, user):
     red = slicer.vtkMRMLSliceNode()
     scene.AddNode(red)
     user.click_row("LB6")
-    place = labels_of(results(user)["markups"])["LB6"]
+    place = labels_of(user.panel.results["markups"])["LB6"]
     np.testing.assert_allclose(slicer.util.arrayFromVTKMatrix(red.GetSliceToRAS())[:3, 3], place, atol=1e-3)
-    assert np.linalg.norm(slicer.util.arrayFromModelPoints(results(user)["highlight"]).mean(axis=0) - place) < 2
+    assert np.linalg.norm(slicer.util.arrayFromModelPoints(user.panel.results["highlight"]).mean(axis=0) - place) < 2
     assert "LB6, left lower lobe superior segment" in user.read("selectedLabel")
     user.click("curveButton")
     (curve,) = scene.GetNodesByClass("vtkMRMLMarkupsCurveNode")
@@ -75,11 +71,11 @@ def test_a_row_highlights_its_branch_and_centres_the_slices(scene, user):
 
 
 def test_swap_delete_and_undo_across_a_reload(scene, user, tmp_path):
-    first, rows = labels_of(results(user)["markups"]), user.rows()
+    first, rows = labels_of(user.panel.results["markups"]), user.rows()
     user.click_row("RB4")
     user.choose("nameBox", "RB5,")
     user.click("swapButton")
-    np.testing.assert_allclose(labels_of(results(user)["markups"])["RB4"], first["RB5"])
+    np.testing.assert_allclose(labels_of(user.panel.results["markups"])["RB4"], first["RB5"])
 
     tree = user.logic.analysis(user.panel.node).tree
     twig = tree.points_at([0.8])[-1, 0]
@@ -120,11 +116,11 @@ def test_mistakes_are_told_in_the_panel(user, tmp_path):
 
 def test_an_edit_in_another_module_is_noticed(user, user_at):
     user.widget.exit()
-    erase_lowest_slices(user.panel.airways.node)
+    erase_lowest_slices(user.panel.selection.airways.node)
     assert "have changed" in user_at(LABELING).read("statusLabel")
     user.apply()
     assert not user.read("statusLabel")
-    put_under_transform(user.panel.airways.node, np.diag([1.1, 1, 1, 1]))
+    put_under_transform(user.panel.selection.airways.node, np.diag([1.1, 1, 1, 1]))
     assert "have changed" in user.read("statusLabel")
 
 
@@ -148,7 +144,7 @@ def test_a_corrected_case_goes_into_the_users_atlas_which_then_names_it(user, tm
 
 def test_one_patients_orientation_and_lungs_do_not_carry_over_to_the_next(user):
     add_labelmap(lung_image(), "Lungs")
-    put_under_transform(user.panel.airways.node, np.diag([-1, 1, 1, 1]))
+    put_under_transform(user.panel.selection.airways.node, np.diag([-1, 1, 1, 1]))
     user.expand("advancedSection")
     user.choose("lungSelector", "Lungs")
     user.apply()
@@ -159,10 +155,13 @@ def test_one_patients_orientation_and_lungs_do_not_carry_over_to_the_next(user):
 
     add_segmentation(mask_image(), "Next")
     user.choose("inputSelector", "Next")
-    assert user.find("orientationBox").currentText() == "As the image says" and user.panel.lungs.node is None
+    assert user.find("orientationBox").currentText() == "As the image says" and user.panel.selection.lungs.node is None
     assert not user.rows()
     user.choose("inputSelector", "Case")
-    assert user.find("orientationBox").currentText() == "Situs inversus" and user.panel.lungs.node.GetName() == "Lungs"
+    assert (
+        user.find("orientationBox").currentText() == "Situs inversus"
+        and user.panel.selection.lungs.node.GetName() == "Lungs"
+    )
 
 
 def test_the_route_to_a_placed_point_and_the_report(scene, user, tmp_path):
@@ -170,10 +169,11 @@ def test_the_route_to_a_placed_point_and_the_report(scene, user, tmp_path):
     user.click("placeTargetButton")
     user.click("routeButton")
     assert "Target has no point yet" in user.read("statusLabel")
-    click_in_a_view(scene, labels_of(results(user)["markups"])["RB1"])
+    click_in_a_view(scene, labels_of(user.panel.results["markups"])["RB1"])
     user.click("routeButton")
     assert "RUL, right upper lobe bronchus" in user.read("routeLabel")
-    assert results(user)["route"].IsA("vtkMRMLMarkupsCurveNode")
+    assert user.panel.results["route"].IsA("vtkMRMLMarkupsCurveNode")
 
     user.click("reportButton", tmp_path / "report.html")
+    user.wait()
     assert "right upper lobe apical segment" in (tmp_path / "report.html").read_text()

@@ -12,13 +12,11 @@ def test_both_panels_on_a_real_mask(real_data, scene, user_at, tmp_path):
     hmm = user_at("AirwayTreeHMM")
     hmm.apply()
     expected = analyze(path)
-    assert column(hmm.logic.results(hmm.panel.node)["branches"], "segment") == [
-        s or "" for s in expected.naming.segments
-    ]
+    assert column(hmm.panel.results["branches"], "segment") == [s or "" for s in expected.naming.segments]
 
     user = user_at("AirwayAtlasLabeling")
     user.apply()
-    labels = labels_of(user.logic.results(user.panel.node)["markups"])
+    labels = labels_of(user.panel.results["markups"])
     assert len(set(labels) & set(SEGMENTS)) >= 17
     assert all(
         (point[0] > labels["Trachea"][0]) == (code[0] == "R") for code, point in labels.items() if code in SEGMENTS
@@ -30,8 +28,9 @@ def test_both_panels_on_a_real_mask(real_data, scene, user_at, tmp_path):
     save_and_reload(scene, tmp_path / "scene.mrb")
     assert user.rows() == rows and not user.read("statusLabel")
     user.click("undoButton")
-    np.testing.assert_allclose(labels_of(user.logic.results(user.panel.node)["markups"])["RB4"], labels["RB4"])
+    np.testing.assert_allclose(labels_of(user.panel.results["markups"])["RB4"], labels["RB4"])
     user.click("reportButton", tmp_path / "report.html")
+    user.wait()
     assert (tmp_path / "report.html").exists()
 
 

@@ -16,14 +16,11 @@ from Testing.scene.fixtures import add_labelmap, add_segmentation, column, lung_
 HMM = "AirwayTreeHMM"
 
 
-def results(user):
-    return user.logic.results(user.panel.node)
-
-
 def test_apply_colour_and_show_and_then_name_the_same_tree(scene, user_at):
-    layout = scene.AddNode(slicer.vtkMRMLLayoutNode())
+    layout_logic = slicer.vtkMRMLLayoutLogic()
+    layout_logic.SetMRMLScene(scene)
+    layout = layout_logic.GetLayoutNode()
     layout.SetViewArrangement(layout.SlicerLayoutFourUpView)
-    table_view, plot_view = (scene.AddNewNodeByClass(f"vtkMRML{kind}ViewNode") for kind in ("Table", "Plot"))
     add_labelmap(sitk.Cast(mask_image(), sitk.sitkInt16) * 600, "Many")
     add_segmentation(name="Other")
     user = user_at(HMM)
@@ -33,7 +30,7 @@ def test_apply_colour_and_show_and_then_name_the_same_tree(scene, user_at):
     assert user.read("statusLabel") == "Many has no label 7. Its labels are: 600."
     user.type("segmentBox", "512-")
     user.apply()
-    nodes = results(user)
+    nodes = user.panel.results
     for colouring in ("Generation", "Diameter", "Angle", "Rule"):
         user.choose("colouringBox", colouring)
         assert nodes["model"].GetDisplayNode().GetActiveScalarName() == colouring.lower()
@@ -42,14 +39,15 @@ def test_apply_colour_and_show_and_then_name_the_same_tree(scene, user_at):
     user.choose("resultBox", "Transitions")
     user.click("showButton")
     assert layout.GetViewArrangement() == layout.SlicerLayoutFourUpTableView
-    assert table_view.GetTableNode() is nodes["transitions"]
+    assert scene.GetFirstNodeByClass("vtkMRMLTableViewNode").GetTableNode() is nodes["transitions"]
     user.choose("resultBox", "Plot of angles")
     user.click("showButton")
-    assert plot_view.GetPlotChartNode() is nodes["angle_plot"]
+    assert scene.GetFirstNodeByClass("vtkMRMLPlotViewNode").GetPlotChartNode() is nodes["angle_plot"]
+    layout_logic.SetMRMLScene(None)
 
     labeller = user_at("AirwayAtlasLabeling")
     labeller.click("applyButton")
-    assert labeller.panel.airways.node.GetName() == "Many" and labeller.rows()  # at once: nothing to extract
+    assert labeller.panel.selection.airways.node.GetName() == "Many" and labeller.rows()  # at once: nothing to extract
 
 
 def test_fit_to_the_loaded_cases_save_and_load(user_at, tmp_path):
@@ -63,14 +61,14 @@ def test_fit_to_the_loaded_cases_save_and_load(user_at, tmp_path):
     user.click("fitLoadedButton")
     user.wait()
     assert user.read("modelLabel").startswith("Your model: 2 rules.")
-    assert column(results(user)["rules"], "rule") == [0, 1]
+    assert column(user.panel.results["rules"], "rule") == [0, 1]
 
     user.click("saveModelButton", tmp_path / "mine.json")
     assert read_model(tmp_path / "mine.json").provenance["trees"] == 2
     user.click("bundledModelButton")
-    assert results(user)["rules"].GetNumberOfRows() == len(bundled_model())
+    assert user.panel.results["rules"].GetNumberOfRows() == len(bundled_model())
     user.click("loadModelButton", tmp_path / "mine.json")
-    assert results(user)["rules"].GetNumberOfRows() == 2
+    assert user.panel.results["rules"].GetNumberOfRows() == 2
 
 
 def test_fit_to_a_folder_chooses_the_number_of_rules(user_at, tmp_path):
@@ -85,8 +83,8 @@ def test_fit_to_a_folder_chooses_the_number_of_rules(user_at, tmp_path):
     assert "empty" in user.read("statusLabel")
     user.click("fitFolderButton", tmp_path / "trees")
     user.wait()
-    counts, bic = (column(results(user)["bic_values"], name) for name in ("rules", "bic"))
-    assert len(counts) > 1 and counts[np.argmin(bic)] == results(user)["rules"].GetNumberOfRows()
+    counts, bic = (column(user.panel.results["bic_values"], name) for name in ("rules", "bic"))
+    assert len(counts) > 1 and counts[np.argmin(bic)] == user.panel.results["rules"].GetNumberOfRows()
 
 
 def test_grow_a_tree_in_a_lung_segment(user_at):
@@ -97,7 +95,7 @@ def test_grow_a_tree_in_a_lung_segment(user_at):
     user.choose("lungSelector", "Lungs")
     user.click("growButton")
     user.wait()
-    assert results(user)["model"].GetName() == "Synthetic tree 0 rules"
+    assert user.panel.results["model"].GetName() == "Synthetic tree 0 rules"
     user.choose("colouringBox", "Generation")
     tree, mask = user.logic.analysis(user.panel.node).tree, read_lungs(lungs, None)
     tips = np.linalg.solve(mask.ijk_to_ras[:3, :3], (tree.ends[tree.child_counts == 0] - mask.ijk_to_ras[:3, 3]).T)

@@ -37,7 +37,7 @@ def scene(problems, monkeypatch, caplog):
     for tag in tags:
         window.RemoveObserver(tag)
     problems += [entry.exc_text for entry in caplog.get_records("call") if entry.levelno >= logging.ERROR]
-    assert not problems
+    assert not problems, problems
 
 
 @cache

@@ -1,5 +1,7 @@
 """Slicer's real 3D view, off screen."""
 
+import sys
+
 import numpy as np
 import slicer
 import vtk
@@ -15,7 +17,10 @@ class View:
         for name in MANAGERS:
             if not factory.IsDisplayableManagerRegistered(f"vtkMRML{name}DisplayableManager"):
                 factory.RegisterDisplayableManager(f"vtkMRML{name}DisplayableManager")
-        self.renderer, self.window = vtk.vtkRenderer(), vtk.vtkRenderWindow()
+        self.renderer, self.window = (
+            vtk.vtkRenderer(),
+            vtk.vtkEGLRenderWindow() if sys.platform == "linux" else vtk.vtkRenderWindow(),
+        )
         self.window.SetOffScreenRendering(True)
         self.window.SetMultiSamples(0)
         self.window.SetSize(*size)

@@ -2,12 +2,12 @@ import base64
 import json
 import subprocess
 import sys
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -49,8 +49,6 @@ def test_a_scene_file_holds_both_modules_results_and_can_be_corrected(scene, tmp
 
 
 def test_the_command_writes_a_scene(tmp_path):
-    import SimpleITK as sitk
-
     sitk.WriteImage(mask_image(), tmp_path / "airway.nii.gz")
     command = [sys.executable, "-m", "airwaytree", "analyze", "airway.nii.gz", "--out", "out", "--scene"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
@@ -72,22 +70,17 @@ def test_a_newer_case_is_refused():
         Choices.from_text(VERSION_1["choices"].replace('"format_version": 1', '"format_version": 2'))
 
 
-def damaged(document, data):
-    place = document
-    while isinstance(inner := place[key := data.draw(st.sampled_from(sorted(place)))], dict) and data.draw(
-        st.booleans()
-    ):
-        place = inner
-    place[key] = data.draw(JSON_VALUES)
-    return json.dumps(document)
-
-
 @given(st.data())
 def test_a_damaged_case_opens_or_is_refused(data):
-    document = json.loads(zlib.decompress(base64.b64decode(VERSION_1["tree"])))
-    texts = [base64.b64encode(zlib.compress(damaged(document, data).encode())).decode(), data.draw(st.text())]
-    for text in [*texts, VERSION_1["tree"][: data.draw(st.integers(0, 200))]]:
+    content = bytearray(base64.b64decode(VERSION_1["tree"]))
+    content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
+    cut = VERSION_1["tree"][: data.draw(st.integers(0, len(content)))]
+    for text in (base64.b64encode(content).decode(), cut, data.draw(st.text())):
         with suppress(InputError):
-            assert len(unpack(text)) == 3
+            tree, mask, _ = unpack(text)
+            assert len(tree) == len(mask) == 3
+
+    choices = json.loads(VERSION_1["choices"])
+    choices[data.draw(st.sampled_from(sorted(choices)))] = data.draw(JSON_VALUES)
     with suppress(InputError):
-        assert isinstance(Choices.from_text(damaged(json.loads(VERSION_1["choices"]), data)).corrections, list)
+        assert isinstance(Choices.from_text(json.dumps(choices)).corrections, list)

@@ -33,7 +33,7 @@ def test_cancel_ends_the_interpreter_behind_slicers_launcher(tmp_path, monkeypat
     job = start(
         "import os, time\nprint('progress 1 2', os.getpid(), flush=True)\ntime.sleep(60)", tmp_path, monkeypatch
     )
-    while job.running() and not job.progress()[2]:
+    while job.running() and not job.progress()[0]:
         time.sleep(0.02)
     interpreter = int(job.progress()[2])
     assert interpreter != job.process.pid and is_alive(interpreter)

@@ -155,7 +155,10 @@ def test_corrections_show_in_both_modules_and_can_be_undone(scene):
     nodes = names.process(node)
     first, rows = labels_of(nodes["markups"]), branches.GetNumberOfRows()
 
+    curve, (route, _) = names.centerline(node, "RB4"), names.route(node, first["RB4"])
     names.swap(node, "RB4", "rb 5")
+    assert KDTree(slicer.util.arrayFromMarkupsCurvePoints(curve)).query(first["RB5"])[0] < 0.5
+    assert "RB5," in route.GetDescription() and route.GetScene()
     swapped = labels_of(nodes["markups"])
     np.testing.assert_allclose([swapped["RB4"], swapped["RB5"]], [first["RB5"], first["RB4"]])
     names.delete(node, "RB7")
@@ -202,7 +205,7 @@ def test_corrections_outlast_an_edit_a_move_and_hardening(scene):
     erase_lowest_slices(node)
     assert names.is_stale(node)
     with pytest.raises(InputError, match="Press Apply first"):
-        names.add_to_atlas(node, "never-written.npz")
+        names.start_adding_to_atlas(node, "never-written.npz")
     assert names.process(node)["markups"] is markups and not names.is_stale(node)
     np.testing.assert_allclose(labels_of(markups)["RB4"], was_rb5, atol=1)
 
@@ -222,7 +225,7 @@ def test_everything_survives_save_and_reload(scene, tmp_path, monkeypatch):
     rules.process(node, lungs=add_labelmap(lung_image()))
     first = labels_of(names.process(node)["markups"])
     corrected = labels_of(names.swap(node, "RB4", "RB5")["markups"])
-    roles, summary = set(names.case(node).results()), names.case(node).node.GetParameter("summary.names")
+    roles, summary = set(names.case(node).results()), names.case(node).summary("names")
     assert "for lungs of 7.68 L" in summary
 
     save_and_reload(scene, tmp_path / "scene.mrb")
@@ -234,7 +237,7 @@ def test_everything_survives_save_and_reload(scene, tmp_path, monkeypatch):
     monkeypatch.delattr(worker, "extract")
     before = node_ids(scene)
     names.process(node)
-    assert node_ids(scene) == before and names.case(node).node.GetParameter("summary.names") == summary
+    assert node_ids(scene) == before and names.case(node).summary("names") == summary
     np.testing.assert_allclose(labels_of(names.undo(node)["markups"])["RB4"], first["RB4"])
 
 

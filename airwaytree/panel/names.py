@@ -25,7 +25,7 @@ class NamesPanel(Panel):
         ui = self.ui
         self.atlas: str | None = None
         self.review = Review(self, self.logic)
-        self.selectors.append(ui.targetSelector)
+        ui.targetSelector.setMRMLScene(self.scene)
         self.shared.advancedSection.layout().addRow(ui.namingOptions)
         fill_box(ui.colouringBox, {"segment": _("Segment"), "lobe": _("Lobe")})
         fill_box(ui.methodBox, {"default": _("Default"), "paper": _("As published (geodesic search)")})
@@ -50,7 +50,7 @@ class NamesPanel(Panel):
 
     def show_choices(self, choices: Choices) -> None:
         """The atlas and the method carry over to a new case. Orientation and height are one patient's, and do not."""
-        if self.case and self.case.results("names"):
+        if self.results:
             self.atlas = choices.atlas
             select_key(self.ui.methodBox, choices.method)
         select_key(self.ui.orientationBox, choices.orientation)
@@ -72,7 +72,7 @@ class NamesPanel(Panel):
 
     def _use_atlas(self, path: str | None) -> None:
         self.atlas = path
-        if self.case and self.case.results("names"):
+        if self.results:
             self.apply()
 
     def _load_atlas(self) -> None:
@@ -81,7 +81,7 @@ class NamesPanel(Panel):
             self._use_atlas(path)
 
     def _label_subsegments(self) -> None:
-        show_subsegment_labels(self.logic.results(self.node)["markups"], self.ui.subsegmentsCheck.checked)
+        show_subsegment_labels(self.results["markups"], self.ui.subsegmentsCheck.checked)
 
     def _place_target(self) -> None:
         target = self.ui.targetSelector.currentNode()
@@ -96,13 +96,16 @@ class NamesPanel(Panel):
     def _save_report(self) -> None:
         if path := qt.QFileDialog.getSaveFileName(self.widgets[0], _("Save the report"), "report.html", "*.html"):
             packages.ensure("jinja2", "matplotlib")
-            self.logic.save_report(self.node, path)
-            self.message = _("Saved {name}.").format(name=Path(path).name)
+            self.watcher.watch(self.logic.start_report(self.node, path), self._saved)
+
+    def _saved(self, path: Path) -> None:
+        self.message = _("Saved {name}.").format(name=path.name)
 
     def _add_to_atlas(self) -> None:
         title = _("Your atlas: an existing one is extended, and keeps its cases")
         if path := qt.QFileDialog.getSaveFileName(self.widgets[0], title, self.atlas or "my-atlas.npz", "*.npz"):
-            self.watcher.watch(self.logic.add_to_atlas(self.node, path), self._added)
+            self.watcher.watch(self.logic.start_adding_to_atlas(self.node, path), self._added)
 
     def _added(self, path: Path) -> None:
-        self.message = _("Added to {name}. Load it under Advanced to name other cases with it.").format(name=path.name)
+        message = _("Added to {name}, which now holds this patient's tree. Load it under Advanced to name with it.")
+        self.message = message.format(name=path.name)

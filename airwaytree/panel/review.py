@@ -9,11 +9,11 @@ from airwaytree.labeling.nomenclature import describe
 from airwaytree.panel.panel import Panel
 from airwaytree.panel.widgets import chosen_key, fill_box, select_key
 from airwaytree.scene import views
+from airwaytree.scene.branches import ANATOMICAL_ORDER, index_of
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.logic import Nodes
 from airwaytree.scene.markups import POINT_LIST, last_point
-from airwaytree.scene.name_results import ANATOMICAL_ORDER
-from airwaytree.scene.names_logic import NamesLogic, index_of
+from airwaytree.scene.names_logic import NamesLogic
 
 
 class Review:
@@ -40,7 +40,7 @@ class Review:
 
     def show(self, results: Nodes) -> None:
         ui, case = self.ui, self.panel.case
-        if "highlight" not in results:  # it goes when the tree or the names change, and branch numbers may have too
+        if "highlight" not in results:  # it goes when the results are redrawn, as branch numbers may change
             self.branch = None
         rows = _rows_of(results["table"].GetTable()) if "table" in results else []
         ui.branchTable.blockSignals(True)

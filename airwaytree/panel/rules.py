@@ -1,7 +1,6 @@
 """The AirwayTreeHMM panel."""
 
 from pathlib import Path
-from typing import Any
 
 import qt
 
@@ -25,8 +24,8 @@ class RulesPanel(Panel):
         colourings = {"rule": _("Rule"), "generation": _("Generation"), "diameter": _("Diameter"), "angle": _("Angle")}
         fill_box(ui.colouringBox, colourings)
         fill_box(ui.engineBox, {"numpy": _("Expectation-maximisation"), "pyro": _("Variational (Pyro)")})
-        self.on_click(ui.showButton, lambda: views.show_beside_views(self._result(chosen_key(ui.resultBox))))
-        self.on_click(ui.markupsCheck, lambda: self._result("markups").SetDisplayVisibility(ui.markupsCheck.checked))
+        self.on_click(ui.showButton, lambda: views.show_beside_views(self.results[chosen_key(ui.resultBox)]))
+        self.on_click(ui.markupsCheck, lambda: self.results["markups"].SetDisplayVisibility(ui.markupsCheck.checked))
         self.on_click(ui.loadModelButton, self._load_model)
         self.on_click(ui.saveModelButton, self._save_model)
         self.on_click(ui.bundledModelButton, lambda: self._use_model(None))
@@ -38,7 +37,7 @@ class RulesPanel(Panel):
         return self.logic.choosing(self.model)
 
     def show_choices(self, choices: Choices) -> None:
-        if choices.model or self._has_results():
+        if choices.model or self.results:
             self.model = model_from_text(choices.model) if choices.model else None
 
     def show_results(self, results: Nodes, idle: bool) -> None:
@@ -63,15 +62,9 @@ class RulesPanel(Panel):
         cautions = model.provenance.get("notes") if self.model else None
         ui.modelLabel.text = " ".join([about.format(count=len(model)), *map(str, cautions or ())])
 
-    def _has_results(self) -> bool:
-        return bool(self.case and self.case.results("rules"))
-
-    def _result(self, role: str) -> Any:
-        return self.logic.results(self.node)[role]
-
     def _use_model(self, model: RuleModel | None) -> None:
         self.model = model
-        if self._has_results():
+        if self.results:
             self.apply()
 
     def _load_model(self) -> None:
@@ -91,8 +84,9 @@ class RulesPanel(Panel):
         engine = chosen_key(self.ui.engineBox)
         if engine == "pyro":
             packages.ensure_pyro()
-        self.watcher.watch(self.logic.fit(inputs, self.ui.rulesBox.value or None, engine), self._use_model)
+        self.watcher.watch(self.logic.start_fit(inputs, self.ui.rulesBox.value or None, engine), self._use_model)
 
     def _grow(self) -> None:
-        job = self.logic.grow(self.model, self.lungs.node, self.lungs.segment, self.ui.seedBox.value)
-        self.watcher.watch(job, lambda nodes: self.show_case(self.logic.case(nodes["model"])))
+        lungs = self.selection.lungs
+        job = self.logic.start_growth(self.model, lungs.node, lungs.segment, self.ui.seedBox.value)
+        self.watcher.watch(job, self.go_to)

@@ -1,45 +1,24 @@
 """One case in a scene: a hidden node that holds its tree and choices, and refers to its input and its results."""
 
 import uuid
-from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
-from airwaytree.centerline import Extraction
-from airwaytree.errors import InputError
-from airwaytree.scene.choices import Choices
+from airwaytree.scene import folders
+from airwaytree.scene.choices import Choices, solve
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs
-from airwaytree.scene.packing import Packed, unpack
-from airwaytree.study import Analysis, analyze_tree
+from airwaytree.study import Analysis
 
 _CASE_NODE = "vtkMRMLScriptedModuleNode"
 _MODULE_NAME = "AirwayTreeAnalysis"
-_FOLDER_UID = "AirwayTreeCase"
 _RESULT = "result."
-
-
-@lru_cache(maxsize=4)
-def unpacked(packed: str) -> Packed:
-    return unpack(packed)
-
-
-@lru_cache(maxsize=4)
-def solve(packed: str, choices: Choices) -> Analysis:
-    """The analysis that follows from what a case stores."""
-    tree, mask, voxel_branches = unpacked(packed)
-    if tree is None:
-        raise InputError(_("This case holds no tree. Press Apply."))
-    analysis = analyze_tree(tree, choices.settings(), choices.corrections)
-    if mask is None or voxel_branches is None:
-        return analysis
-    return replace(analysis, extraction=Extraction(tree, mask, voxel_branches))
 
 
 class SceneCase:
     def __init__(self, node: Any) -> None:
         self.node = node
         self.scene = node.GetScene()
+        folders.remove_items_with_their_nodes(self.scene)
 
     @classmethod
     def create(cls, scene: Any, name: str) -> "SceneCase":
@@ -52,7 +31,7 @@ class SceneCase:
     def all(cls, scene: Any) -> list["SceneCase"]:
         """The cases in a scene, with the one that was shown last at the end."""
         cases = [cls(node) for node in scene.GetNodesByClass(_CASE_NODE) if node.GetModuleName() == _MODULE_NAME]
-        return sorted(cases, key=lambda case: bool(case.node.GetParameter("in_front")))
+        return sorted(cases, key=lambda case: bool(case.group_in_front))
 
     @classmethod
     def find(cls, node: Any, segment: str | None = None) -> "SceneCase | None":
@@ -90,6 +69,14 @@ class SceneCase:
         airways, root, lungs = map(self.node.GetNodeReference, ("airways", "root", "lungs"))
         return Inputs(airways, self.choices.segment, root, lungs, self.choices.lung_segment)
 
+    @property
+    def group_in_front(self) -> str:
+        """Which module's results the views show, or "" if they show another case."""
+        return self.node.GetParameter("in_front")
+
+    def summary(self, group: str) -> str:
+        return self.node.GetParameter(f"summary.{group}")
+
     def analysis(self) -> Analysis:
         return solve(self.packed, self.choices)
 
@@ -117,26 +104,17 @@ class SceneCase:
             if node.IsA("vtkMRMLDisplayableNode"):
                 node.CreateDefaultDisplayNodes()
             node.SetHideFromEditors(False)  # a colour table starts hidden, and the Save dialog leaves those out
-            self._file_in_folder(node)
+            folders.file_in_folder(node, self.node.GetParameter("folder"), _("{name} results").format(name=self.name))
         return node
 
     def remove_results(self, prefix: str) -> None:
         for role, node in self.results().items():
             if role.startswith(prefix):
-                owned = [node.GetStorageNode()] if node.IsA("vtkMRMLStorableNode") else []
-                if node.IsA("vtkMRMLDisplayableNode"):
-                    owned += map(node.GetNthDisplayNode, range(node.GetNumberOfDisplayNodes()))
-                for one in (node, *owned):
-                    if one is not None and one.GetScene():
-                        self.scene.RemoveNode(one)
+                self.remove(node)
 
-    def _file_in_folder(self, node: Any) -> None:
-        hierarchy, uid = self.scene.GetSubjectHierarchyNode(), self.node.GetParameter("folder")
-        folder = hierarchy.GetItemByUID(_FOLDER_UID, uid)
-        if not folder:
-            folder = hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), _("{name} results").format(name=self.name))
-            hierarchy.SetItemUID(folder, _FOLDER_UID, uid)
-        if item := hierarchy.GetItemByDataNode(node):  # the application makes one by itself
-            hierarchy.SetItemParent(item, folder)
-        else:
-            hierarchy.CreateItem(folder, node)
+    def remove(self, node: Any) -> None:
+        displays = range(node.GetNumberOfDisplayNodes() if node.IsA("vtkMRMLDisplayableNode") else 0)
+        storage = node.GetStorageNode() if node.IsA("vtkMRMLStorableNode") else None
+        for one in [node, storage, *(node.GetNthDisplayNode(number) for number in displays)]:
+            if one is not None and one.GetScene():  # the application removes the others with the first
+                self.scene.RemoveNode(one)

@@ -2,16 +2,19 @@
 
 import json
 from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from airwaytree.arrays import Floats
+from airwaytree.centerline import Extraction
 from airwaytree.errors import InputError
 from airwaytree.labeling import read_atlas
 from airwaytree.rules import RuleModel, read_model, write_model
-from airwaytree.study import Settings
+from airwaytree.scene.packing import Packed, unpack
+from airwaytree.study import Analysis, Settings, analyze_tree
 from airwaytree.tree import Correction
 
 FORMAT_VERSION = 1
@@ -88,3 +91,20 @@ def model_from_text(text: str) -> RuleModel:
     with TemporaryDirectory() as folder:
         Path(folder, "model.json").write_text(text, encoding="utf-8")
         return read_model(Path(folder, "model.json"))
+
+
+@lru_cache(maxsize=4)
+def unpacked(packed: str) -> Packed:
+    return unpack(packed)
+
+
+@lru_cache(maxsize=4)
+def solve(packed: str, choices: Choices) -> Analysis:
+    """The analysis that follows from what a case stores."""
+    tree, mask, voxel_branches = unpacked(packed)
+    if tree is None:
+        raise InputError("This case holds no tree. Press Apply.")
+    analysis = analyze_tree(tree, choices.settings(), choices.corrections)
+    if mask is None or voxel_branches is None:
+        return analysis
+    return replace(analysis, extraction=Extraction(tree, mask, voxel_branches))

@@ -1,10 +1,12 @@
 """Brings a case's results up to date, and decides whose are on screen."""
 
 from airwaytree.scene import views
+from airwaytree.scene.branches import stems
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.choices import Choices
+from airwaytree.scene.choices import Choices, unpacked
+from airwaytree.scene.curves import update_curves
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.name_results import draw_names, is_doubtful, stems
+from airwaytree.scene.name_results import draw_names, is_doubtful
 from airwaytree.scene.rule_results import draw_rules
 from airwaytree.study import Analysis, airway_to_lung_ratio
 
@@ -13,18 +15,14 @@ GROUPS = {"rules": draw_rules, "names": draw_names}
 
 def draw(case: SceneCase, analysis: Analysis, group: str, is_new_tree: bool) -> None:
     """Draw one module's results and show them. The other's are redrawn if it has any, because they share the tree."""
-    was_in_front = case.node.GetParameter("in_front")
-    if case.node.GetParameter("names") != names_shown(analysis) or is_new_tree:
-        for outdated in ("names.highlight", "names.curve", "names.route"):
-            case.remove_results(outdated)
+    case.remove_results("names.highlight")
     for one, draw_group in GROUPS.items():
         if one == group or case.results(one):
             draw_group(case, analysis)
             case.node.SetParameter(f"summary.{one}", "\n".join(_summary(one, analysis, case.choices)))
+    update_curves(case, analysis, is_new_tree)
     case.node.SetParameter("names", names_shown(analysis))
     bring_to_front(case, group)
-    if not was_in_front:
-        views.look_from_front(case.scene, analysis.tree.points)
 
 
 def names_shown(analysis: Analysis) -> str:
@@ -33,13 +31,15 @@ def names_shown(analysis: Analysis) -> str:
 
 def bring_to_front(case: SceneCase, group: str) -> None:
     """Two trees in one place, or two legends, would hide each other. A group that is in front already is left alone."""
-    if case.node.GetParameter("in_front") == group:
+    if case.group_in_front == group:
         return
+    if not case.group_in_front and (tree := unpacked(case.packed).tree):
+        views.look_from_front(case.scene, tree.points)
     for other in SceneCase.all(case.scene):
         other.node.SetParameter("in_front", group if other.node is case.node else "")
         for role, node in other.results().items():
             if node.IsA("vtkMRMLDisplayableNode"):
-                node.GetDisplayNode().SetVisibility(other.node is case.node and role.startswith(group))
+                node.SetDisplayVisibility(other.node is case.node and role.startswith(group))
 
 
 def _summary(group: str, analysis: Analysis, choices: Choices) -> list[str]:

@@ -54,7 +54,9 @@ class Headless:
         self.logics["Colors"].AddDefaultColorNodes()
 
     def add_view(self) -> Any:
-        """Add the first 3D view's node and its camera, as the application's layout would."""
+        """The first 3D view's node, added with its camera as the application's layout would."""
+        if view := self.scene.GetFirstNodeByClass("vtkMRMLViewNode"):
+            return view
         logic = slicer.vtkMRMLViewLogic()
         logic.SetMRMLApplicationLogic(self.application)
         logic.SetMRMLScene(self.scene)

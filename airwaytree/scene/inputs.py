@@ -39,8 +39,8 @@ def read_airways(node: Any, segment: str | None) -> Mask:
     if not node.IsA(SEGMENTATION):
         return _in_world(_volume_mask(node, segment), node)
     grid, scan_layer, segments = _layers(node)
-    if segment:
-        return _in_world(_union(grid, scan_layer, [segments[segment_id(node, segment)]]), node)
+    if key := segment_key(node, segment):
+        return _in_world(_union(grid, scan_layer, [segments[key]]), node)
     return _in_world(choose_segments(grid, scan_layer, list(segments.values()), None), node)
 
 
@@ -64,9 +64,14 @@ def segment_names(node: Any) -> dict[str, str]:
     return {key: segmentation.GetSegment(key).GetName() or key for key in segmentation.GetSegmentIDs()}
 
 
-def segment_id(node: Any, segment: str) -> str:
+def segment_key(node: Any, segment: str | int | None) -> str | None:
+    """The ID of a segment given by ID or name, or for a volume its labels as text."""
+    if segment in (None, ""):
+        return None
+    if node is None or not node.IsA(SEGMENTATION):
+        return str(segment)
     names = segment_names(node)
-    matches = [segment] if segment in names else [key for key, name in names.items() if name == segment]
+    matches = [str(segment)] if segment in names else [key for key, name in names.items() if name == segment]
     if len(matches) != 1:
         message = _("{name} has no single segment '{segment}'. Its segments are: {names}.")
         raise InputError(message.format(name=node.GetName(), segment=segment, names=", ".join(names.values())))

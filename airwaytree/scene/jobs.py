@@ -16,6 +16,8 @@ import slicer
 
 import airwaytree
 from airwaytree.errors import InputError
+from airwaytree.scene import worker
+from airwaytree.scene.choices import Choices
 from airwaytree.scene.i18n import tr as _
 
 _PROGRESS_LINE = re.compile(r"^progress (\d+) (\d+) ?(.*)$", re.MULTILINE)
@@ -30,6 +32,14 @@ class Job:
         self._scratch = tempfile.TemporaryDirectory(prefix="airwaytree-job-", ignore_cleanup_errors=True)
         self.folder = Path(self._scratch.name)
         self._log = self.folder / "log.txt"
+
+    def start_worker(
+        self, task: str, packed: str, choices: Choices, detail: str, finish: Callable[[Path], Any]
+    ) -> "Job":
+        """Run one of `worker`'s tasks. `finish` is given its result file."""
+        for name, text in ((worker.PACKED, packed), (worker.CHOICES, choices.to_text()), (worker.DETAIL, detail)):
+            (self.folder / name).write_text(text, encoding="utf-8")
+        return self.start(worker.__name__, [task, self.folder], lambda: finish(self.folder / worker.RESULT))
 
     def start(self, module: str, arguments: Sequence[str | Path], finish: Callable[[], Any]) -> "Job":
         """Run `python -m module arguments`. `finish` then takes the child's output from the folder to the scene."""
@@ -53,7 +63,7 @@ class Job:
 
     def progress(self) -> tuple[int, int, str]:
         """Steps done, their total (0 while unknown), and a message."""
-        done, total, message = (_PROGRESS_LINE.findall(self._output()) or [(0, 0, "")])[-1]
+        done, total, message = (_PROGRESS_LINE.findall(self._output()) or [(0, 0, _("Working..."))])[-1]
         return int(done), int(total), message
 
     def wait(self) -> Any:
@@ -82,7 +92,7 @@ class Job:
     def _failure(self) -> Exception:
         if sentences := _ERROR_LINE.findall(self._output()):
             return InputError(" ".join(sentences))
-        message = _("The computation stopped unexpectedly, with exit status {status}.")
+        message = _("the computation stopped unexpectedly, with exit status {status}")
         error = RuntimeError(message.format(status=self.process.returncode))
         error.add_note(self._output()[-4000:])
         return error

@@ -31,7 +31,7 @@ def fill_segmentation(node: Any, mask: Mask, values: np.ndarray, segments: Seque
     whole_grid = [limit for side in mask.size for limit in (0, side - 1)]
     matrix = slicer.util.vtkMatrixFromArray(mask.ijk_to_ras)
     with slicer.util.NodeModify(node):
-        # Removing a segment from a shared labelmap scans it, which for a hundred segments takes 20 s unless it is empty.
+        # Removing each segment scans its shared labelmap, which takes many seconds in all unless that is empty.
         for layer in range(segmentation.GetNumberOfLayers(LABELMAP)):
             old = segmentation.GetLayerDataObject(layer, LABELMAP)
             old.SetExtent(0, 0, 0, 0, 0, 0)

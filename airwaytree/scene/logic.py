@@ -11,22 +11,22 @@ from airwaytree.arrays import Floats
 from airwaytree.centerline import Mask
 from airwaytree.errors import InputError
 from airwaytree.scene import worker
-from airwaytree.scene.case import SceneCase, solve, unpacked
-from airwaytree.scene.choices import Choices
+from airwaytree.scene.case import SceneCase
+from airwaytree.scene.choices import Choices, solve, unpacked
 from airwaytree.scene.colourings import Colourings
 from airwaytree.scene.drawing import GROUPS, bring_to_front, draw, names_shown
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.inputs import SEGMENTATION, Inputs, linear_to_world, read_airways, read_lungs, segment_id
+from airwaytree.scene.inputs import Inputs, linear_to_world, read_airways, read_lungs, segment_key
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.markups import last_point
 from airwaytree.scene.packing import Packed, pack
 from airwaytree.scene.tubes import COLOURING
 from airwaytree.study import Analysis
+from airwaytree.study.ratio import LEAST_LUNG_TO_AIRWAY_VOLUME
 
 Nodes = dict[str, Any]  # result nodes by role
 Choose = Callable[[Choices], Choices]  # sets one module's options
 SAME_PLACE_MM = 0.01
-LEAST_LUNG_TO_AIRWAY_VOLUME = 3
 
 
 class TreeLogic:
@@ -70,8 +70,7 @@ class TreeLogic:
         """Show this module's results. With `background`, a tree that has to be extracted gives a running Job."""
         if inputs.airways is None or inputs.airways.GetScene() is None:
             raise InputError(_("Choose an airway segmentation that is in the scene."))
-        if inputs.segment and inputs.airways.IsA(SEGMENTATION):
-            inputs = replace(inputs, segment=segment_id(inputs.airways, inputs.segment))
+        inputs = replace(inputs, segment=segment_key(inputs.airways, inputs.segment))
         case = SceneCase.find(inputs.airways, inputs.segment)
         if case and inputs.airways is not case.inputs.airways:  # one of the case's results stands for its input
             inputs = replace(inputs, airways=case.inputs.airways, segment=case.choices.segment)
@@ -100,14 +99,12 @@ class TreeLogic:
             return finish(case.packed)
         if not background:
             return finish(worker.extracted(mask, root))
-        job = Job([inputs.airways, inputs.root, inputs.lungs])
-        (job.folder / worker.MASK).write_text(pack(Packed(mask=mask)))
-        arguments = ["extract", job.folder, *map(str, root or ())]
-        return job.start(worker.__name__, arguments, lambda: finish((job.folder / worker.RESULT).read_text()))
+        job, packed = Job([inputs.airways, inputs.root, inputs.lungs]), pack(Packed(mask=mask))
+        return job.start_worker("extract", packed, Choices(root=root), "", lambda result: finish(result.read_text()))
 
     def _process(self, inputs: Inputs, choose: Choose) -> Nodes:
         """For scripts, where a root point or lungs given to one module also hold for the other."""
-        if case := SceneCase.find(inputs.airways, inputs.segment):
+        if case := SceneCase.find(inputs.airways, segment_key(inputs.airways, inputs.segment)):
             inputs = replace(inputs, root=inputs.root or case.inputs.root)
             if inputs.lungs is None:
                 inputs = replace(inputs, lungs=case.inputs.lungs, lung_segment=case.inputs.lung_segment)
@@ -122,7 +119,7 @@ class TreeLogic:
         return case.results(self.group)
 
     def case(self, node: Any, segment: str | None = None) -> SceneCase:
-        case = SceneCase.find(node, segment)
+        case = SceneCase.find(node, segment_key(node, segment))
         if case is None:
             raise InputError(_("There are no results for this input yet. Press Apply, or call process()."))
         return case

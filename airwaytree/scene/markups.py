@@ -29,8 +29,12 @@ def fill_curve(node: Any, points: Vectors) -> None:
     """Evenly spaced control points, so that the spline through them, and a camera that follows it, move smoothly."""
     arc = np.append(0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1)))
     steps = np.linspace(0, arc[-1], max(2, round(arc[-1] / CURVE_STEP_MM) + 1))
+    wanted = np.column_stack([np.interp(steps, arc, axis) for axis in points.T])
+    present = slicer.util.arrayFromMarkupsControlPoints(node, world=True)
+    if present.shape == wanted.shape and np.allclose(present, wanted):
+        return  # so that what a user has set along it, such as Endoscopy's camera, stays
     with slicer.util.NodeModify(node):
-        _place(node, np.column_stack([np.interp(steps, arc, axis) for axis in points.T]))
+        _place(node, wanted)
     display = node.GetDisplayNode()
     display.SetGlyphScale(0.8)
     display.SetPropertiesLabelVisibility(False)

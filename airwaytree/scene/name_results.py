@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from airwaytree.arrays import listed
-from airwaytree.labeling.nomenclature import BRONCHI, describe, lineage
+from airwaytree.labeling.nomenclature import BRONCHI, describe
 from airwaytree.scene import markups, tables
+from airwaytree.scene.branches import stems
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.colourings import NAME_COLOURINGS
 from airwaytree.scene.i18n import tr as _
@@ -17,8 +18,6 @@ from airwaytree.study import Analysis, segmentation_of
 from airwaytree.study.route import SURE
 
 SUBSEGMENT_LABELS = "AirwayTree.SubsegmentLabels"
-_PLACE_IN_TABLE = {code: place for place, code in enumerate(BRONCHI)}
-ANATOMICAL_ORDER = sorted(BRONCHI, key=lambda code: [_PLACE_IN_TABLE[above] for above in lineage(code)])
 
 
 def draw_names(case: SceneCase, analysis: Analysis) -> None:
@@ -30,13 +29,6 @@ def draw_names(case: SceneCase, analysis: Analysis) -> None:
     if analysis.extraction is not None:
         node = case.result("names.segmentation", SEGMENTATION, _("named segments"))
         fill_segmentation(node, analysis.extraction.mask, *segmentation_of(analysis))
-
-
-def stems(analysis: Analysis) -> list[int]:
-    """The first branch of each named bronchus, in anatomical order. A bronchus may go on past side branches."""
-    names, parents = analysis.naming.names, analysis.tree.parents
-    firsts = [(name, b) for b, name in enumerate(names) if name and (b == 0 or names[parents[b]] != name)]
-    return [branch for _name, branch in sorted(firsts, key=lambda first: ANATOMICAL_ORDER.index(first[0]))]
 
 
 def is_doubtful(analysis: Analysis, branch: int) -> bool:

@@ -8,20 +8,18 @@ from typing import Any
 import numpy as np
 
 from airwaytree.errors import InputError
-from airwaytree.labeling.nomenclature import describe, parse
-from airwaytree.scene import markups, views
+from airwaytree.labeling.nomenclature import parse
+from airwaytree.scene import curves, markups, views
+from airwaytree.scene.branches import Branch, index_of, whole_bronchus
 from airwaytree.scene.colourings import NAME_COLOURINGS
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.logic import Choose, Nodes, TreeLogic
-from airwaytree.scene.name_results import stems
 from airwaytree.scene.tubes import draw_highlight
 from airwaytree.storage import replacing
-from airwaytree.study import Analysis, Route, find_route
+from airwaytree.study import Analysis, Route
 from airwaytree.tree import Correction, write_tree
-
-Branch = int | str  # a number from a table's "branch" column, or the name that the branch has now
 
 
 class NamesLogic(TreeLogic):
@@ -92,7 +90,7 @@ class NamesLogic(TreeLogic):
         case, analysis = self.case(node), self.analysis(node)
         index = index_of(analysis, branch)
         views.centre_slices(case.scene, analysis.tree.points_at([0.5])[index, 0].tolist())
-        return draw_highlight(case, analysis.tree, _whole_bronchus(analysis, index))
+        return draw_highlight(case, analysis.tree, whole_bronchus(analysis, index))
 
     def branch_at(self, node: Any, point: Any) -> int:
         """The number of the branch whose wall is nearest to an RAS point."""
@@ -101,49 +99,34 @@ class NamesLogic(TreeLogic):
         return int(tree.ids[tree.point_branches[distances.argmin()]])
 
     def centerline(self, node: Any, branch: Branch) -> Any:
-        """A curve along one bronchus. It is a snapshot, which is removed when the tree or its names change."""
-        case, analysis = self.case(node), self.analysis(node)
-        tree, parts = analysis.tree, _whole_bronchus(analysis, index_of(analysis, branch))
-        title = analysis.naming.names[parts[0]] or _("branch {number}").format(number=tree.ids[parts[0]])
-        curve = case.result(f"names.curve.{tree.ids[parts[0]]}", markups.CURVE, title)
-        markups.fill_curve(curve, np.vstack([tree.points[tree.span(part)] for part in parts]))
-        return curve
+        """A curve along one bronchus."""
+        return curves.draw_centerline(self.case(node), self.analysis(node), branch)
 
     def route(self, node: Any, target: Any) -> tuple[Any, Route]:
         """The curve from the trachea towards a target (a point list's last point, or an RAS point), and its figures."""
-        route = find_route(self.analysis(node), markups.last_point(target) if hasattr(target, "GetID") else target)
-        if len(route.points) < 2:
-            raise InputError(_("The target is nearest to the very top of the trachea, so there is no route."))
-        curve = self.case(node).result("names.route", markups.CURVE, _("route"))
-        markups.fill_curve(curve, route.points)
-        curve.SetDescription("\n".join(route.summary()))
-        return curve, route
+        point = markups.last_point(target) if hasattr(target, "GetID") else target
+        return curves.draw_route(self.case(node), self._current(node), point)
 
-    def save_report(self, node: Any, path: str | Path) -> None:
-        from airwaytree.study import write_report
-
+    def start_report(self, node: Any, path: str | Path) -> Job:
+        """Start writing the case's HTML report. The job gives the path."""
+        self._current(node)
         case = self.case(node)
-        write_report(path, self._current(node), case.name, case.choices.lung_volume_mm3)
+        return Job().start_worker("report", case.packed, case.choices, case.name, lambda page: _copy(page, path))
 
-    def add_to_atlas(self, node: Any, path: str | Path) -> Job:
+    def start_adding_to_atlas(self, node: Any, path: str | Path) -> Job:
         """Start adding this case to an atlas file. A new file starts from the atlas in use. The job gives the path."""
-        analysis, choices, path = self._current(node), self.case(node).choices, Path(path).resolve()
-        if analysis.naming.withheld or choices.orientation != "header":
+        case, analysis = self.case(node), self._current(node)
+        if analysis.naming.withheld or case.choices.orientation != "header":
             raise InputError(_("Only a named case in the usual orientation can be added to an atlas."))
         job = Job()
         tree_file, out = job.folder / "case.json", job.folder / "atlas.npz"
         write_tree(tree_file, analysis.tree, analysis.naming.columns())
-        base = path if path.exists() else choices.atlas or "bundled"
-
-        def finish() -> Path:
-            with replacing(path) as scratch:
-                shutil.copyfile(out, scratch)
-            return path
-
-        return job.start("airwaytree", ["atlas", tree_file, "--base", base, "--out", out, "--progress-lines"], finish)
+        base = Path(path).resolve() if Path(path).exists() else case.choices.atlas or "bundled"
+        arguments = ["atlas", tree_file, "--base", base, "--out", out, "--progress-lines"]
+        return job.start("airwaytree", arguments, lambda: _copy(out, path))
 
     def _current(self, node: Any) -> Analysis:
-        """For what leaves the scene, which must not describe an older segmentation."""
+        """For reports, routes and atlases, which must not describe an older segmentation."""
         if self.is_stale(node):
             raise InputError(_("The airways have changed since these results were made. Press Apply first."))
         return self.analysis(node)
@@ -153,21 +136,7 @@ class NamesLogic(TreeLogic):
         return self._show(case, case.packed, replace(case.choices, steps=(*case.choices.steps, step)), case.inputs)
 
 
-def index_of(analysis: Analysis, branch: Branch) -> int:
-    if isinstance(branch, str):
-        matches = [stem for stem in stems(analysis) if analysis.naming.names[stem] == parse(branch)]
-        if len(matches) != 1:
-            message = _("{count} branches are named {name}. Choose one by its row or its number.")
-            raise InputError(message.format(count=len(matches), name=describe(parse(branch))))
-        return matches[0]
-    if branch not in analysis.tree.ids:
-        raise InputError(_("The tree has no branch number {number}.").format(number=branch))
-    return int(np.flatnonzero(analysis.tree.ids == branch)[0])
-
-
-def _whole_bronchus(analysis: Analysis, branch: int) -> list[int]:
-    """A branch, and those that carry its name on past side branches."""
-    names, parts = analysis.naming.names, [branch]
-    while names[branch] and (same := [b for b in analysis.tree.children[parts[-1]] if names[b] == names[branch]]):
-        parts.append(same[0])
-    return parts
+def _copy(result: Path, path: str | Path) -> Path:
+    with replacing(Path(path)) as scratch:
+        shutil.copyfile(result, scratch)
+    return Path(path)

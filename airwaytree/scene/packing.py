@@ -1,8 +1,14 @@
-"""A tree and its mask as one line of text, which a scene saves and a child process hands over."""
+"""A tree and its mask as one line of text, which a scene saves and a child process hands over.
+
+It is an .npz in base 64. Unlike tree.json it keeps the branches' order and every digit, so a case that has been saved
+and loaded gives the very same results.
+"""
 
 import base64
+import io
 import json
-import zlib
+import zipfile
+from dataclasses import fields
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,12 +17,10 @@ import numpy as np
 from airwaytree.arrays import Indices
 from airwaytree.centerline import Mask
 from airwaytree.errors import InputError
-from airwaytree.storage import MAX_JSON_BYTES
 from airwaytree.tree import Note, Tree
-from airwaytree.tree.files import from_document, to_document
 
 FORMAT_VERSION = 1
-MAX_FOREGROUND_VOXELS = 200_000_000
+MAX_UNPACKED_BYTES = 500_000_000
 
 
 class Packed(NamedTuple):
@@ -26,48 +30,54 @@ class Packed(NamedTuple):
 
 
 def pack(content: Packed) -> str:
-    document: dict[str, Any] = {"format_version": FORMAT_VERSION}
-    if content.tree is not None:
-        document["tree"] = to_document(content.tree, {}, (), {})
-    if (mask := content.mask) is not None:
-        document["mask"] = {
-            "source": mask.source,
-            "size": mask.size,
-            "ijk_to_ras": mask.ijk_to_ras.tolist(),
-            "steps": np.diff(np.column_stack([mask.starts, mask.stops]).ravel(), prepend=0).tolist(),
-            "notes": mask.notes,
-        }
-    if (branches := content.voxel_branches) is not None:
-        firsts = np.flatnonzero(np.append(True, branches[1:] != branches[:-1]))
-        document["voxel_branches"] = [branches[firsts].tolist(), np.diff(firsts, append=len(branches)).tolist()]
-    return base64.b64encode(zlib.compress(json.dumps(document).encode(), 1)).decode()
+    header: dict[str, Any] = {"format_version": FORMAT_VERSION}
+    arrays: dict[str, Any] = {} if content.voxel_branches is None else {"voxel_branches": content.voxel_branches}
+    for part, value in (("tree", content.tree), ("mask", content.mask)):
+        if value is not None:
+            members = {field.name: getattr(value, field.name) for field in fields(value)}
+            header[part] = {key: member for key, member in members.items() if not isinstance(member, np.ndarray)}
+            arrays |= {f"{part}.{key}": member for key, member in members.items() if key not in header[part]}
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:  # numpy's own level is slow
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, array, allow_pickle=False)
+    return base64.b64encode(file.getvalue()).decode()
 
 
 def unpack(text: str) -> Packed:
     try:
-        document = json.loads(zlib.decompressobj().decompress(base64.b64decode(text), MAX_JSON_BYTES))
-        if document["format_version"] != FORMAT_VERSION:
-            raise ValueError(f"its format version is {document['format_version']}")
-        tree = from_document(document["tree"], "it").tree if "tree" in document else None
-        mask = _mask(**document["mask"]) if "mask" in document else None
-        if tree is None or mask is None:
-            return Packed(tree, mask)
-        branches, counts = np.array(document["voxel_branches"], dtype=np.intp)
-        if counts.sum() != len(mask) or not (branches.min() >= -1 and branches.max() < len(tree)):
-            raise ValueError("its voxels do not fit its tree")
-        return Packed(tree, mask, np.repeat(branches, counts))
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, zlib.error) as error:
+        with np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False) as archive:
+            if sum(member.file_size for member in archive.zip.infolist()) > MAX_UNPACKED_BYTES:
+                raise ValueError("it is too large")
+            arrays = dict(archive)
+        header = json.loads(arrays["header"].tobytes())
+        if header["format_version"] != FORMAT_VERSION:
+            raise ValueError(f"its format version is {header['format_version']}")
+        tree, mask = _part(Tree, "tree", header, arrays), _part(Mask, "mask", header, arrays)
+        return _checked(Packed(tree, mask, arrays.get("voxel_branches")))
+    except Exception as error:  # base 64, zip, numpy and JSON each have their own ways to refuse damaged bytes
         raise InputError(
             f"The tree saved in this scene cannot be read ({error}). Update AirwayTreeAnalysis, or analyze a copy of "
             "the segmentation."
         ) from error
 
 
-def _mask(source: str, size: list[int], ijk_to_ras: list[Any], steps: list[int], notes: list[Any]) -> Mask:
-    edges = np.cumsum(steps, dtype=np.intp)
-    i, j, k = size
-    starts, stops = edges.reshape(-1, 2).T
-    mask = Mask(source, (i, j, k), np.reshape(ijk_to_ras, (4, 4)), starts, stops, tuple(Note(*note) for note in notes))
-    if min(steps) < 0 or edges[-1] > prod(size) or len(mask) > MAX_FOREGROUND_VOXELS:
+def _part(kind: type, part: str, header: dict[str, Any], arrays: dict[str, Any]) -> Any:
+    if part not in header:
+        return None
+    members = {key: tuple(value) if isinstance(value, list) else value for key, value in header[part].items()}
+    members |= {name.removeprefix(f"{part}."): array for name, array in arrays.items() if name.startswith(f"{part}.")}
+    return kind(**members | {"notes": tuple(Note(*note) for note in members["notes"])})
+
+
+def _checked(content: Packed) -> Packed:
+    tree, mask, branches = content
+    if tree is not None and not ((tree.parents < np.arange(len(tree))).all() and tree.offsets[-1] == len(tree.points)):
+        raise ValueError("its branches are not a tree")
+    if mask is not None and not (len(mask.size) == 3 and 0 <= mask.starts[0] < mask.stops[-1] <= prod(mask.size)):
         raise ValueError("its mask does not fit its grid")
-    return mask
+    if tree is not None and mask is not None and (branches is None or len(branches) != len(mask)):
+        raise ValueError("its voxels do not fit its mask")
+    return content

@@ -8,8 +8,7 @@ from typing import Any
 import slicer
 
 from airwaytree.errors import InputError
-from airwaytree.rules import RuleModel, bundled_model, read_model, write_model
-from airwaytree.scene import worker
+from airwaytree.rules import RuleModel, read_model
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.choices import Choices, model_to_text
 from airwaytree.scene.colourings import RULE_COLOURINGS
@@ -41,7 +40,7 @@ class RulesLogic(TreeLogic):
         return self._process(Inputs(node, segmentId, root, lungs, lungSegmentId), self.choosing(model))
 
     def choosing(self, model: Model) -> Choose:
-        text = None if model is None else model_to_text(_loaded(model))
+        text = None if model is None else model_to_text(model if isinstance(model, RuleModel) else read_model(model))
         return lambda choices: replace(choices, model=text)
 
     def loaded_cases(self) -> list[SceneCase]:
@@ -53,7 +52,7 @@ class RulesLogic(TreeLogic):
             if case.results() and (case.inputs.airways or "segmentation" in case.results("names"))
         ]
 
-    def fit(
+    def start_fit(
         self, inputs: Sequence[str | Path] | None = None, rules: int | str | None = None, engine: str = "numpy"
     ) -> Job:
         """Start fitting to files and folders, or else to the loaded cases. The job gives a RuleModel.
@@ -73,21 +72,16 @@ class RulesLogic(TreeLogic):
         options = ["--out", out, "--engine", engine, "--progress-lines", *(["--rules", str(rules)] if rules else [])]
         return job.start("airwaytree", ["fit", *paths, *options], lambda: read_model(out / "model.json"))
 
-    def grow(self, model: Model = None, lungs: Any = None, lungSegmentId: str | None = None, seed: int = 0) -> Job:
+    def start_growth(
+        self, model: Model = None, lungs: Any = None, lungSegmentId: str | None = None, seed: int = 0
+    ) -> Job:
         """Start growing a synthetic tree, inside the lungs if given. The job gives the nodes of a new case."""
         mask = read_lungs(lungs, lungSegmentId) if lungs else None
         choices, inputs = self.choosing(model)(Choices(lung_segment=lungSegmentId)), Inputs(None, lungs=lungs)
-        job = Job([lungs])
-        (job.folder / worker.MASK).write_text(pack(Packed(mask=mask)))
-        write_model(job.folder / worker.MODEL, _loaded(model))
 
-        def finish() -> Nodes:
+        def finish(result: Path) -> Nodes:
             name = _("Synthetic tree {seed}").format(seed=seed)
             earlier = next((case for case in SceneCase.all(slicer.mrmlScene) if case.name == name), None)
-            return self._show(earlier, (job.folder / worker.RESULT).read_text(), choices, inputs, name)
+            return self._show(earlier, result.read_text(), choices, inputs, name)
 
-        return job.start(worker.__name__, ["grow", job.folder, str(seed)], finish)
-
-
-def _loaded(model: Model) -> RuleModel:
-    return bundled_model() if model is None else model if isinstance(model, RuleModel) else read_model(model)
+        return Job([lungs]).start_worker("grow", pack(Packed(mask=mask)), choices, str(seed), finish)

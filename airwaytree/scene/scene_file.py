@@ -1,7 +1,9 @@
 """scene.mrb: what both modules make of one analysis."""
 
+import shutil
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.choices import Choices, model_to_text
@@ -32,8 +34,10 @@ def write(path: Path, analysis: Analysis, name: str) -> None:
         case.store(pack(packed), choices, Inputs(None))
         draw(case, analysis, "rules", is_new_tree=True)
         draw(case, analysis, "names", is_new_tree=False)
-        with replacing(path.resolve()) as scratch:
-            if not headless.scene.WriteToMRB(str(scratch)):
+        with TemporaryDirectory() as folder, replacing(path) as scratch:
+            bundle = Path(folder, "scene.mrb")  # Slicer takes the name of the folder inside it from this one
+            if not headless.scene.WriteToMRB(str(bundle)):
                 raise OSError(f"{path} could not be written. Check that the disk has room.")
+            shutil.copyfile(bundle, scratch)
     finally:
         headless.scene.Clear()

@@ -15,6 +15,7 @@ from airwaytree.study import Analysis
 from airwaytree.tree import Tree
 
 DEFAULT_RADIUS_MM = 0.6  # for a tree file that has no radii
+RING_STEP_MM = 1.5
 BRANCH_ARRAY = "branch_index"
 COLOURING = "AirwayTree.Colouring"
 
@@ -22,15 +23,15 @@ COLOURING = "AirwayTree.Colouring"
 def tube_surface(tree: Tree, branches: Sequence[int] | None = None, thicker_mm: float = 0.0) -> Any:
     """Tubes along these branches (default all). Each cell carries its branch's index."""
     chosen = np.arange(len(tree)) if branches is None else np.asarray(branches)
-    # VTK draws no tube through two points at one place.
-    moves = np.append(True, np.diff(tree.arc) > 1e-3)
-    moves[tree.offsets[:-1]] = True
-    counts = np.bincount(tree.point_branches, moves).astype(np.int64)
-    chosen = np.sort(chosen[counts[chosen] > 1])
-    drawn = moves & np.isin(tree.point_branches, chosen)
+    chosen = np.sort(chosen[tree.lengths[chosen] > 0])  # VTK draws no tube through two points at one place
+    to_go = tree.lengths[tree.point_branches] - tree.arc
+    rings = (np.diff(tree.arc // RING_STEP_MM, prepend=-1) > 0) & (to_go > RING_STEP_MM / 2)
+    rings[tree.offsets[:-1]] = rings[tree.offsets[1:] - 1] = True
+    drawn = rings & np.isin(tree.point_branches, chosen)
+    counts = np.bincount(tree.point_branches[drawn], minlength=len(tree)).astype(np.int64)
 
     lines, cells, points = vtk.vtkPolyData(), vtk.vtkCellArray(), vtk.vtkPoints()
-    points.SetData(numpy_to_vtk(tree.points[drawn], deep=True))
+    points.SetData(numpy_to_vtk(tree.points[drawn].astype(np.float32), deep=True))
     offsets = np.append(0, np.cumsum(counts[chosen]))
     cells.SetData(*(numpy_to_vtkIdTypeArray(ids, deep=True) for ids in (offsets, np.arange(offsets[-1]))))
     lines.SetPoints(points)
@@ -75,9 +76,9 @@ def draw_tubes(case: SceneCase, group: str, title: str, analysis: Analysis, colo
         legend.SetTitleText(colouring.title)
         legend.SetUseColorNamesForLabels(True)
         legend.SetLabelFormat(legend.GetDefaultTextLabelFormat())
-        legend.SetSize(0.16, min(0.9, 0.1 + 0.04 * len(colouring.legend)))
+        legend.SetSize(0.12, min(0.8, 0.08 + 0.032 * len(colouring.legend)))
         legend.SetPosition(0.99, 0.5)
-        legend.GetTitleTextProperty().SetFontSize(16)
+        legend.GetLabelTextProperty().SetFontFamilyToArial()
 
 
 def draw_highlight(case: SceneCase, tree: Tree, branches: Sequence[int]) -> Any:

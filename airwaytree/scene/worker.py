@@ -1,7 +1,6 @@
 """The child process for work that has no command of its own. It needs no Slicer.
 
-python -m airwaytree.scene.worker extract FOLDER [R A S]
-python -m airwaytree.scene.worker grow FOLDER SEED
+python -m airwaytree.scene.worker extract|grow|report FOLDER
 """
 
 import sys
@@ -9,33 +8,37 @@ from pathlib import Path
 
 from airwaytree.centerline import Mask, extract
 from airwaytree.errors import InputError
-from airwaytree.rules import read_model
+from airwaytree.rules import bundled_model
+from airwaytree.scene.choices import Choices, Point, solve
 from airwaytree.scene.packing import Packed, pack, unpack
 
-MASK, MODEL, RESULT = "mask.txt", "model.json", "result.txt"
+# The files in the folder. The detail is the seed to grow from, or the title of the report.
+PACKED, CHOICES, DETAIL, RESULT = "packed.txt", "choices.json", "detail.txt", "result"
 
 
-def extracted(mask: Mask, root: tuple[float, ...] | None) -> str:
+def extracted(mask: Mask, root: Point | None) -> str:
     extraction = extract(mask, root)
     return pack(Packed(extraction.tree, extraction.mask, extraction.voxel_branches))
 
 
-def main(task: str, folder_name: str, *numbers: str) -> None:
-    folder = Path(folder_name)
-    mask = unpack((folder / MASK).read_text()).mask
+def main(task: str, folder: Path) -> None:
+    packed, choices_text, detail = ((folder / name).read_text("utf-8") for name in (PACKED, CHOICES, DETAIL))
+    choices, mask = Choices.from_text(choices_text), unpack(packed).mask
     if task == "extract" and mask is not None:
-        print("progress 0 0 Extracting the centerlines", flush=True)
-        result = extracted(mask, tuple(map(float, numbers)) or None)
-    else:
+        (folder / RESULT).write_text(extracted(mask, choices.root))
+    elif task == "grow":
         from airwaytree.rules import grow_tree
 
-        print("progress 0 0 Growing a tree", flush=True)
-        result = pack(Packed(grow_tree(read_model(folder / MODEL), mask, seed=int(numbers[0])).tree))
-    (folder / RESULT).write_text(result)
+        grown = grow_tree(choices.settings().model or bundled_model(), mask, seed=int(detail))
+        (folder / RESULT).write_text(pack(Packed(grown.tree)))
+    else:
+        from airwaytree.study import write_report
+
+        write_report(folder / RESULT, solve(packed, choices), detail, choices.lung_volume_mm3)
 
 
 if __name__ == "__main__":
     try:
-        main(*sys.argv[1:])
+        main(sys.argv[1], Path(sys.argv[2]))
     except InputError as error:
         sys.exit(f"airwaytree: {error}")

@@ -62,6 +62,7 @@ def install():
     """Make `qt` and `slicer.ScriptedLoadableModule` importable. `qt` has only the classes that the panels use."""
     if "qt" not in sys.modules:
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
+        QtCore.qInstallMessageHandler(lambda _kind, _place, text: "This plugin does not" in text or print(text))
         classes = (QtCore.QTimer, QtWidgets.QTableWidgetItem)
         _module(
             "qt",

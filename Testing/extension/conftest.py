@@ -1,0 +1,1 @@
+from Testing.scene.fixtures import problems, scene  # noqa: F401

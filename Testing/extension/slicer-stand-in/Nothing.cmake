@@ -1,0 +1,1 @@
+# Stands in for the files of Slicer's that an extension includes.

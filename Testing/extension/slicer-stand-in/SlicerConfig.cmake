@@ -1,0 +1,15 @@
+# Stands in for a Slicer build tree, which slicer-core does not have. It installs what the real macro would.
+set(Slicer_USE_FILE "${CMAKE_CURRENT_LIST_DIR}/Nothing.cmake")
+set(Slicer_EXTENSION_GENERATE_CONFIG "${Slicer_USE_FILE}")
+set(Slicer_EXTENSION_CPACK "${Slicer_USE_FILE}")
+
+function(slicerMacroBuildScriptedModule)
+  cmake_parse_arguments(MODULE "WITH_GENERIC_TESTS" "NAME" "SCRIPTS;RESOURCES" ${ARGN})
+  if(MODULE_UNPARSED_ARGUMENTS OR NOT MODULE_NAME OR NOT MODULE_SCRIPTS)
+    message(FATAL_ERROR "Wrong arguments: ${ARGN}")
+  endif()
+  foreach(file IN LISTS MODULE_SCRIPTS MODULE_RESOURCES)
+    get_filename_component(folder "${file}" DIRECTORY)
+    install(FILES "${file}" DESTINATION "modules/${folder}")
+  endforeach()
+endfunction()

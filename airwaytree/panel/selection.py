@@ -1,0 +1,107 @@
+"""The input widgets, and the case that they stand for."""
+
+from collections.abc import Callable
+from typing import Any
+
+import slicer
+
+from airwaytree.panel.widgets import MaskChooser
+from airwaytree.scene.case import SceneCase
+from airwaytree.scene.inputs import SEGMENTATION, Inputs
+
+_INPUT_EVENTS = (
+    slicer.vtkSegmentation.SourceRepresentationModified,
+    slicer.vtkSegmentation.SegmentAdded,
+    slicer.vtkSegmentation.SegmentRemoved,
+    slicer.vtkMRMLVolumeNode.ImageDataModifiedEvent,
+    slicer.vtkMRMLTransformableNode.TransformModifiedEvent,
+)
+
+
+class Selection(slicer.util.VTKObservationMixin):
+    """Calls `chosen` when it stands for another case, and `edited` when the input node changes."""
+
+    def __init__(self, ui: Any, chosen: Callable[[], None], edited: Callable[[], None]) -> None:
+        super().__init__()
+        self.ui, self._chosen, self._edited = ui, chosen, edited
+        self.airways = MaskChooser(ui.inputSelector, ui.segmentBox)
+        self.lungs = MaskChooser(ui.lungSelector, ui.lungSegmentBox)
+        self._last_shown: Any = None
+        self._without_input: Any = None  # the node of a case that no selector can show, such as a grown tree
+        for selector in (ui.inputSelector, ui.rootSelector, ui.lungSelector):
+            selector.setMRMLScene(slicer.mrmlScene)
+        self.airways.show(None)
+        self.lungs.show(None)
+        ui.inputSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._node_chosen)
+        ui.segmentBox.connect("activated(int)", chosen)
+        ui.lungSelector.connect("currentNodeChanged(vtkMRMLNode*)", lambda: self.lungs.show(None))
+
+    @property
+    def case(self) -> SceneCase | None:
+        if self._without_input is not None and self._without_input.GetScene():
+            return SceneCase(self._without_input)
+        return SceneCase.find(self.airways.node, self.airways.segment)
+
+    @property
+    def inputs(self) -> Inputs:
+        airways = self.airways.node or self._without_input
+        root = self.ui.rootSelector.currentNode()
+        return Inputs(airways, self.airways.segment, root, self.lungs.node, self.lungs.segment)
+
+    def show_inputs_of(self, case: SceneCase | None) -> None:
+        """A new case starts without a root or lungs, because those are one patient's."""
+        inputs = case.inputs if case else Inputs(None)
+        if case and inputs.airways is self.airways.node:
+            self.airways.show(self.airways.segment or inputs.segment)
+        self.ui.rootSelector.setCurrentNode(inputs.root)
+        self.ui.lungSelector.setCurrentNode(inputs.lungs)
+        self.lungs.show(inputs.lung_segment)
+
+    def go_to(self, case: SceneCase) -> None:
+        self._last_shown = case.node
+        self._set_node(case.inputs.airways or case.results("names").get("segmentation"), case.choices.segment)
+        self._without_input = None if self.airways.node else case.node
+        self._chosen()
+
+    def follow_scene(self) -> None:
+        """Go to the case that either module or a script showed last, or else to the newest segmentation."""
+        shown = [case for case in SceneCase.all(slicer.mrmlScene) if case.group_in_front and case.results()]
+        if shown and shown[-1].node is not self._last_shown:
+            self.go_to(shown[-1])
+        elif self.airways.node is None and self.case is None:
+            self.suggest_input()
+
+    def suggest_input(self) -> None:
+        kinds = ("vtkMRMLLabelMapVolumeNode", SEGMENTATION)
+        masks = [
+            node for kind in kinds for node in slicer.mrmlScene.GetNodesByClass(kind) if not node.GetHideFromEditors()
+        ]
+        self.ui.inputSelector.setCurrentNode(masks[-1] if masks else None)
+
+    def list_segments(self) -> None:
+        for chooser in (self.airways, self.lungs):
+            chooser.show(chooser.segment)
+
+    def close(self) -> None:
+        self.removeObservers()
+        self.ui.inputSelector.blockSignals(True)
+
+    def _set_node(self, node: Any, segment: str | None) -> None:
+        self.ui.inputSelector.blockSignals(True)
+        self.ui.inputSelector.setCurrentNode(node)
+        self.ui.inputSelector.blockSignals(False)
+        self._watch_node(segment)
+
+    def _node_chosen(self) -> None:
+        self._without_input = None
+        self._watch_node(None)
+        self._chosen()
+
+    def _watch_node(self, segment: str | None) -> None:
+        self.removeObservers()
+        for event in _INPUT_EVENTS if self.airways.node else ():
+            self.addObserver(self.airways.node, event, self._node_edited)
+        self.airways.show(segment)
+
+    def _node_edited(self, *_event: Any) -> None:
+        self._edited()
