@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.scene and not find_spec("slicer"):
-        raise InputError("--scene needs Slicer's libraries. Install them with: pip install slicer-core")
+        raise InputError("--scene needs Slicer's libraries. Install airwaytree with its scene extra.")
     study = run_study(
         [_with_lungs(arguments)] if arguments.lung_mask else arguments.inputs,
         arguments.out,

@@ -25,9 +25,7 @@ def case_row(analysis: Analysis, lung_volume_mm3: float | None = None) -> Row:
         "reason": naming.withheld,
         "flags": "; ".join(dict.fromkeys(note.flag for note in things_to_check(analysis, lung_volume_mm3))),
         **_size(analysis),
-        "segments_named": len(
-            {row["bronchus"] for row in segments} - {BRONCHI[r["bronchus"]].parent for r in segments}
-        ),
+        "segments_named": len({BRONCHI[c].parent if c in SHARING_A_STEM else c for c in naming.segments if c}),
         "lowest_segment_confidence": min(
             (r["confidence"] for r in segments if r["confidence"] is not None), default=None
         ),

@@ -63,7 +63,7 @@ def _cluster_lanes(stack: ExitStack, scheduler: str) -> tuple[Callable[[], Execu
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("Running on a cluster needs Dask. Install it with: pip install distributed") from error
+        raise InputError("Running on a cluster needs Dask. Install airwaytree with its cluster extra.") from error
     try:
         client = stack.enter_context(Client(scheduler, set_as_default=False))
     except (OSError, ValueError) as error:
