@@ -95,13 +95,16 @@ def read_cropped(path):
 
 def workers_and_reruns(folder, data):
     if data:
-        kinds = ("masks", "labelled-masks", "five-segmenters")
-        masks = [path for kind in kinds for path in sorted((data / kind).glob("*.nii.gz"))]
+        paths = sorted([*data.glob("*/*.nii.gz"), *data.glob("*/*.nrrd"), *data.glob("*/*/airway.nii.gz")])
+        masks = [(path.absolute(), "512-" if path.name.startswith("luna") else "") for path in paths]
     else:
-        masks = [shutil.copy(folder / "usual.nii.gz", folder / f"copy-{number}.nii.gz") for number in range(16)]
-    out = folder / "many"
-    one, two = (analyze_afresh([*masks, "--workers", workers], out) for workers in ("1", "2"))
-    again = best(run, "analyze", *masks, "--out", out)
+        masks = [(folder / "usual.nii.gz", "")] * 30
+    manifest, out = folder / "masks.csv", folder / "many"
+    manifest.write_text(
+        "case,mask,labels\n" + "".join(f'{n},"{path}",{labels}\n' for n, (path, labels) in enumerate(masks))
+    )
+    one, two = (analyze_afresh([manifest, "--workers", workers], out) for workers in ("1", "2"))
+    again = best(run, "analyze", manifest, "--out", out)
     heading("Masks", "One worker (s)", "Two (s)", "Speed-up", "Rerun (s)", "Rerun / two workers")
     row(len(masks), f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}", f"{again:.2f}", f"{again / two:.3f}")
     print()
