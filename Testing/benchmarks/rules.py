@@ -75,7 +75,7 @@ def applying():
 
 
 def scaling():
-    print("| Trees | Fit three rules (s) | Its peak memory (MB) | With the tree likelihood (s) | Grow (s) |")
+    print("| Trees | Fit three rules (s) | Its peak allocation (MB) | With the tree likelihood (s) | Grow (s) |")
     print("|---|---|---|---|---|")
     everyone, model = cohort(THREE_RULES, 500), bundled_model()
     for count in (5, 50, 500):

@@ -20,7 +20,7 @@ from airwaytree.rules.termination import PRIORS
 GROUPS = list(dict.fromkeys(experiment.group for experiment in EXPERIMENTS))
 _HEADINGS = (
     "Experiment",
-    "Rules",
+    "Rules chosen",
     "Error of means (deg)",
     "Error of SDs (deg)",
     "HMM similarity",
@@ -72,6 +72,8 @@ def _row(experiment: Experiment, runs: list[Outcome]) -> list[str]:
 
 
 def _cell(figures: np.ndarray, decimals: int) -> str:
+    if np.isnan(figures).all():
+        return ""
     return " / ".join("-" if np.isnan(figure) else f"{figure:z.{decimals}f}" for figure in figures)
 
 

@@ -1,7 +1,8 @@
 """The paper's experiments on synthetic trees, with the figures that its text reports."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from airwaytree.arrays import unit
 from airwaytree.rules import metrics
 from airwaytree.rules.assignment import assign_rules
 from airwaytree.rules.emissions import Emissions, factors_of
-from airwaytree.rules.fitting import fit_rules
+from airwaytree.rules.fitting import Fit, fit_rules
 from airwaytree.rules.forest import Forest
 from airwaytree.rules.growth import PAPER_WEIGHTS, GrownTree, grow_tree
 from airwaytree.rules.model import RuleModel
@@ -121,29 +122,32 @@ class Outcome(NamedTuple):
 def run_experiment(experiment: Experiment, trees: int = TRAINING_TREES, seed: int = 0) -> Outcome:
     """Fit the angles as they were drawn, as the paper does, and score on trees that the fit never saw."""
     training, test = experiment.grow(trees, seed)
-    forks, counts = [tree.forks for tree in training], experiment.rule_counts
-    plain = fit_rules(forks, counts, emission="gaussian", likelihood="path", seed=seed).model
-    default = fit_rules(forks, counts, seed=seed).model
     weights = [fit_termination_weights([tree.terminations for tree in training], prior) for prior in PRIORS]
     return Outcome(
-        _scores(experiment.truth, plain, test),
-        _scores(experiment.truth, default, test),
+        _scores(experiment, training, test, partial(fit_rules, emission="gaussian", likelihood="path", seed=seed)),
+        _scores(experiment, training, test, partial(fit_rules, seed=seed)),
         (_oracle_score(experiment.truth, test, 3), _oracle_score(experiment.truth, test, 2)),
         tuple(float(np.abs(fitted - unit(np.array(experiment.weights))).mean()) for fitted in weights),
         tuple(Terminations.pooled([tree.terminations for tree in test]).accuracy(fitted) for fitted in weights),
     )
 
 
-def _scores(truth: RuleModel, fitted: RuleModel, test: list[GrownTree]) -> Scores:
+def _scores(
+    experiment: Experiment, training: list[GrownTree], test: list[GrownTree], fit: Callable[..., Fit]
+) -> Scores:
+    """How many rules the method picks, and how well it does with the true number."""
+    truth, forks = experiment.truth, [tree.forks for tree in training]
+    picked = fit(forks, experiment.rule_counts).model
+    fitted = picked if len(picked) == len(truth) else fit(forks, len(truth)).model
     forest = Forest.of([tree.forks for tree in test])
     true_rules = np.concatenate([tree.forks.rules for tree in test])[forest.rows]
     consensus = np.concatenate([assign_rules(tree.forks, fitted).rules for tree in test])[forest.rows]
     votes = path_votes(forest, fitted, Emissions.of(factors_of(forest.angles, fitted.emission), fitted))
-    errors = metrics.parameter_errors(truth, fitted) if len(fitted) == len(truth) else None
+    errors = metrics.parameter_errors(truth, fitted)
     return Scores(
-        len(fitted),
-        float(errors.means_deg.mean()) if errors else None,
-        float(errors.stds_deg.mean()) if errors else None,
+        len(picked) if len(experiment.rule_counts) > 1 else None,
+        float(errors.means_deg.mean()),
+        float(errors.stds_deg.mean()),
         metrics.hmm_similarity(truth, fitted),
         metrics.adjusted_rand_index(true_rules, votes),
         metrics.adjusted_rand_index(true_rules, consensus),

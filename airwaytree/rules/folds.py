@@ -13,11 +13,9 @@ from airwaytree.rules.forest import Forest
 from airwaytree.rules.inference import infer
 from airwaytree.rules.model import RuleModel
 
-_SIGNIFICANT_LOSS = 3.0  # of log-likelihood: a likelihood-ratio test of two parameters at the 5% level
-
 
 def settle_on_folds(model: RuleModel, forest: Forest) -> RuleModel:
-    """Give each rule equal branching angles, and a roll of exactly 0 or 90, unless the data speak against it."""
+    """Give each rule equal branching angles, and a roll of exactly 0 or 90, where that lowers the BIC."""
     model = _in_measured_range(model)
     log_likelihood = infer(forest, model, "tree").log_likelihood
     for rule in range(len(model)):
@@ -30,7 +28,8 @@ def settle_on_folds(model: RuleModel, forest: Forest) -> RuleModel:
                 continue  # a standard deviation clear of the fold, or a roll with no preferred value
             candidate = replace(model, means_deg=means, stds_deg=stds)
             on_fold = infer(forest, candidate, "tree").log_likelihood
-            if on_fold > log_likelihood - _SIGNIFICANT_LOSS:
+            parameters_saved = len(offsets)
+            if 2 * (log_likelihood - on_fold) < parameters_saved * np.log(len(forest)):
                 model, log_likelihood = candidate, on_fold
     return model
 
