@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,12 @@ import SimpleITK as sitk
 
 from airwaytree import Tree
 from airwaytree.study import analyze_tree, find_route, write_case, write_report
-from airwaytree.synthetic import synthetic_airways, synthetic_mask
+from airwaytree.synthetic import synthetic_airways
+from Testing.benchmarks.centerline import on_grid, seconds, with_kimimaro, with_thinning
 from Testing.study.helpers import save_mask, save_tree, shallow_tree
 
+PEERS = {"thinning + skan + edt": with_thinning, "kimimaro": with_kimimaro}
+best = partial(seconds, repeats=3)
 COMMAND = [sys.executable, "-m", "airwaytree"]
 # A child's peak memory starts at its parent's, so a small parent of its own measures it.
 PEAK_MB = (
@@ -36,13 +40,13 @@ def main(data: Path | None) -> None:
 def whole_process(folder, data):
     masks = {
         "synthetic, small": save_mask(folder / "small.nii.gz", shallow_tree(0)),
-        "synthetic": padded_mask(folder / "usual.nii.gz", (512, 512, 700), 0.6),
+        "synthetic": padded_mask(folder / "usual.nii.gz", (512, 512, 700)),
     }
     if data:
         masks |= {"atm-001": data / "labelled-masks/atm-001.nii.gz", "aeropath-1": data / "masks/aeropath-1.nii.gz"}
-    masks["synthetic, large"] = padded_mask(folder / "large.nii.gz", (1024, 1024, 1500), 0.3)
-    for peer in PEERS:
-        peer(masks["synthetic, small"])  # warm: imported, and compiled by numba
+    masks["synthetic, large"] = padded_mask(folder / "large.nii.gz", (1024, 1024, 1500))
+    for peer in PEERS.values():
+        read_and_skeletonise(peer, masks["synthetic, small"])  # warm: imported, and compiled by numba
 
     heading("Mask", "Voxels", "`analyze`, cold (s)", "Peak (MB)", "Fastest peer, warm (s)", "Ours / peer")
     for name, path in masks.items():
@@ -57,40 +61,14 @@ def whole_process(folder, data):
         if "large" in name:
             row(*cells, "not run", "")
         else:
-            theirs, peer = min((best(peer, path, repeats=2), peer.__name__) for peer in PEERS)
+            theirs, peer = min((best(read_and_skeletonise, PEERS[name], path, repeats=2), name) for name in PEERS)
             row(*cells, f"{theirs:.2f} ({peer})", f"{ours / theirs:.2f}")
     print("\nA peer only reads, crops and skeletonises, with radii.")
     print(f"`airwaytree --help` takes {best(run, '--help'):.2f} s.\n")
 
 
-def thinning(path):
-    import edt
-    import skan
-    from skimage.morphology import skeletonize
-
-    lumen, spacing = read_cropped(path)
-    return skan.Skeleton(skeletonize(lumen), spacing=spacing), edt.edt(lumen, anisotropy=spacing)
-
-
-def kimimaro(path):
-    from kimimaro import skeletonize
-
-    lumen, spacing = read_cropped(path)
-    teasar = {"scale": 1.5, "const": 2.0}
-    return skeletonize(lumen, teasar, anisotropy=spacing, dust_threshold=100, fix_branching=False, progress=False)
-
-
-PEERS = (thinning, kimimaro)
-
-
-def read_cropped(path):
-    image = sitk.ReadImage(str(path))
-    voxels = sitk.GetArrayViewFromImage(image)
-    slices = np.flatnonzero(voxels.reshape(len(voxels), -1).max(axis=1))
-    slab = voxels[slices[0] : slices[-1] + 1]
-    shadow = slab.max(axis=0)
-    rows, columns = np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0))
-    return np.pad(slab[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] > 0, 1), image.GetSpacing()[::-1]
+def read_and_skeletonise(peer, path):
+    return peer(sitk.ReadImage(str(path)))
 
 
 def workers_and_reruns(folder, data):
@@ -128,8 +106,8 @@ def memory_over_a_study(folder):
                     pass
                 process.stdout.readline()
         assert process.returncode == 0
-        seconds, again = time.perf_counter() - start, best(run, *words)
-        row(count, f"{seconds:.1f}", f"{again:.2f}", main_bytes >> 20, worker_bytes >> 20)
+        elapsed, again = time.perf_counter() - start, best(run, *words)
+        row(count, f"{elapsed:.1f}", f"{again:.2f}", main_bytes >> 20, worker_bytes >> 20)
     print()
 
 
@@ -163,10 +141,8 @@ def with_twigs(tree, generations):
     return Tree.from_branches(parents, points, radii)
 
 
-def padded_mask(path, size, spacing):
-    image = synthetic_mask(spacing=spacing)
-    spare = np.subtract(size, image.GetSize())
-    sitk.WriteImage(sitk.ConstantPad(image, (spare // 2).tolist(), (spare - spare // 2).tolist()), str(path))
+def padded_mask(path, size):
+    sitk.WriteImage(on_grid(synthetic_airways().tree, size), str(path), True, 1)
     return path
 
 
@@ -177,15 +153,6 @@ def analyze_afresh(words, out):
 
 def run(*words):
     subprocess.run([*COMMAND, *words], check=True, stdout=subprocess.DEVNULL)
-
-
-def best(function, *arguments, repeats=3):
-    def once():
-        start = time.perf_counter()
-        function(*arguments)
-        return time.perf_counter() - start
-
-    return min(once() for _ in range(repeats))
 
 
 def heading(*titles):
