@@ -89,7 +89,7 @@ def matching(truth, found):
 class Errors(NamedTuple):
     angles: np.ndarray  # degrees, of alpha1 and alpha2
     rolls: np.ndarray
-    diameters: np.ndarray  # relative, for tubes at least 4 of the finest voxels wide
+    diameters: np.ndarray  # relative, for tubes at least 4 voxels wide along every axis
 
 
 def errors(truth, found, spacing):
@@ -101,7 +101,7 @@ def errors(truth, found, spacing):
     angles = np.abs(forks.angles[rows] - true_forks.angles)
     widths = 2 * truth.radii[truth.offsets[:-1]]
     diameters = measure_branches(found).diameters[match] / widths - 1
-    return Errors(angles[:, :2].ravel(), angles[1:, 2], diameters[widths >= 4 * min(spacing)])
+    return Errors(angles[:, :2].ravel(), angles[1:, 2], diameters[widths >= 4 * max(spacing)])
 
 
 def _across(tree, branch, rng):

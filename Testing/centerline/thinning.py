@@ -7,6 +7,8 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 from skimage.morphology import skeletonize
 
+from airwaytree.centerline.profiles import resampled
+
 MIN_LEAF_MM = 5.0
 
 
@@ -38,9 +40,16 @@ def _largest(array, structure):
     return pieces == np.bincount(pieces.ravel())[1:].argmax() + 1
 
 
-def share_covered(tree, points, radii):
-    """The share of points that are no further from one of the tree's points than from the wall."""
-    return float((cKDTree(tree.points).query(points)[0] <= radii).mean())
+def shares_covered(tree, points, depths, spacing):
+    """The share of thinning's points within one local radius of the tree, by three readings of "local radius".
+
+    The first is the point's own distance from the wall, which is least where thinning is furthest off centre. The second
+    is the lumen's radius there, if that is more. The third allows for thinning's points being rounded to voxels.
+    """
+    dense = resampled(tree, 0.1)
+    distances, nearest = cKDTree(dense.points).query(points)
+    radii = np.maximum(depths, dense.radii[nearest])
+    return [np.mean(distances <= limit) for limit in (depths, radii, radii + np.linalg.norm(spacing) / 2)]
 
 
 def points_outside(tree, image):

@@ -15,10 +15,14 @@ from airwaytree.centerline.scanning import ValueRuns
 from airwaytree.errors import InputError
 from airwaytree.tree import Note
 
+USUAL_INSIDE_VALUES = (100, 255, 1000, 65535)
 MIN_LABELS_OF_A_NAMED_TREE = 5
 MAX_SHARE_OF_BOX = 0.05  # an airway tree fills 1-2% of its bounding box, and a lung a third
 
 _AIRWAY = re.compile(r"air[ _-]?way|trache|bronch(?!ial[ _-](arter|vein))", re.IGNORECASE)
+_CODE = re.compile(
+    r"([RL]B[\d*]|[RL][UML][LB]\b|BI\b|.*(lingula|segment\b|trunk|stem|division|unnamed))", re.IGNORECASE
+)
 _NOT_LUMEN = re.compile(r"wall|node|cartilage|tumou?r|stent|tube", re.IGNORECASE)
 _RANGE = re.compile(r"\s*(\d{1,18})\s*(?:(-)\s*(\d{1,18})?\s*)?")
 
@@ -49,9 +53,9 @@ def choose_segments(
     one_layer = all(segment.layer == 0 for segment in segments)
     if labels is None:
         chosen = [s for s in segments if _AIRWAY.search(s.name) and not _NOT_LUMEN.search(s.name)]
-        if one_layer and len(chosen) < len(segments):  # bronchi may go by their codes, beside "Trachea"
+        if one_layer and len(chosen) < len(segments) and all(s in chosen or _CODE.match(s.name) for s in segments):
             runs = scan_layer(0)
-            if _is_one_tree(grid, runs):
+            if _is_one_tree(grid, runs):  # so that "RUL" is a bronchus, and not a lobe
                 return choose_values(grid, runs, None)
         if not chosen and len(segments) > 1:
             raise InputError(f"{grid.source} has no segment named as an airway. Choose one with --labels: {names}.")
@@ -84,9 +88,11 @@ def choose_values(grid: Mask, runs: ValueRuns, labels: str | None) -> Mask:
     listed = _listing(f"{value:g}" for value in values[:100].tolist())
     if labels is not None and not _is_numeric(labels):
         raise InputError(f"{grid.source} has no named segments, so no {labels!r}. Choose among its labels: {listed}.")
-    top = _top_of_blurred(runs, values)
-    if top is not None and (labels is None or _in_ranges(np.rint([top]), labels)[0]):
-        kept, notes = runs.values >= top / 2, []
+    if values[0] > 0 and values[-1] < 1.5 and (labels is None or _in_ranges(np.ones(1), labels)[0]):
+        kept, notes = np.ones(len(runs.values), dtype=bool), []  # 0 and 1, or fractions that scanning cut at one half
+    elif labels is None and (top := _top_of_blurred(runs)):
+        kept = runs.values >= top / 2
+        notes = [Note("thresholded", f"The mask fades from {top} to 0 at its edge, and was cut at {top / 2:g}.")]
     elif labels is not None:
         kept, notes = _in_ranges(np.rint(runs.values), labels), []
         if not kept.any():
@@ -109,18 +115,15 @@ def _filled(grid: Mask, starts: np.ndarray, stops: np.ndarray, notes: list[Note]
     return replace(grid, starts=starts, stops=stops, notes=(*grid.notes, *notes))
 
 
-def _top_of_blurred(runs: ValueRuns, values: np.ndarray) -> float | None:
-    """The inside value of a one-label mask that was resampled or smoothed, or None for a label map."""
-    if values[0] > 0 and values[-1] < 1.5:
-        return 1.0
-    lengths = runs.stops - runs.starts
-    bright = runs.values >= values[-1] / 2
-    if len(values) < 4 or values[-1] < 100:
-        return None
-    top = min((100, 255, 1000, 65535, float(values[-1])), key=lambda usual: abs(usual - float(values[-1])) > usual / 3)
-    full = np.abs(runs.values.astype(float) - top) <= top / 20
-    has_plateau = lengths[full].sum() >= lengths[bright].sum() / 10
-    return top if has_plateau and not full.all() and lengths[~full].mean() < 3 else None
+def _top_of_blurred(runs: ValueRuns) -> int | None:
+    """The inside value of a mask such as 0/255 that was resampled or smoothed, or None for a label map."""
+    values, lengths = runs.values.astype(float), runs.stops - runs.starts
+    for top in USUAL_INSIDE_VALUES:
+        inside = values >= 0.95 * top
+        has_plateau = values.max() <= 1.3 * top and lengths[inside].sum() >= lengths[values >= top / 2].sum() / 10
+        if inside.any() and has_plateau and len(np.unique(values[~inside])) >= 3 and lengths[~inside].mean() < 3:
+            return top
+    return None
 
 
 def _is_one_tree(grid: Mask, runs: ValueRuns) -> bool:

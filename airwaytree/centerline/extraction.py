@@ -15,7 +15,7 @@ from airwaytree.centerline.loops import cut_loops, find_contacts
 from airwaytree.centerline.lumen import Lumen, lumen_of
 from airwaytree.centerline.mask import Mask
 from airwaytree.centerline.reading import read_mask
-from airwaytree.centerline.reporting import leak_notes, left_out_notes, repair_notes
+from airwaytree.centerline.reporting import leak_notes, left_out_notes, narrowing_notes, repair_notes
 from airwaytree.centerline.root import find_root, with_plain_trunk
 from airwaytree.centerline.sections import with_sections
 from airwaytree.centerline.skeleton import Skeleton, without_end_caps
@@ -75,6 +75,7 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
     notes = (
         *mask.notes,
         *leak_notes(tree, volumes),
+        *narrowing_notes(tree),
         *left_out_notes(cells, pieces, cell_branches < 0),
         *repair_notes(cells, len(gaps), len(cuts), pruned),
     )

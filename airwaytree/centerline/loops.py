@@ -17,6 +17,7 @@ TURN_CELLS = 3
 TURN_WEIGHT = 0.9  # a right-angle turn counts like a neck of 40% of the width
 TURN_AT_FORK = 0.4  # times that, since bronchi do turn where they fork
 SIDE_BRANCH_WEIGHT = 0.25
+MIN_SIDE_MM = 2.0
 
 
 def cut_loops(skeleton: Skeleton, routes: Indices, contacts: Indices) -> tuple[Indices, Indices]:
@@ -28,7 +29,7 @@ def cut_loops(skeleton: Skeleton, routes: Indices, contacts: Indices) -> tuple[I
         down, up = _ways_from_fork(steps, one, other)
         loop = down + up[::-1]
         length = np.linalg.norm(np.diff(cells.centres[loop], axis=0), axis=1).sum()
-        if length < MIN_LOOP_RADII * np.median(cells.depths[loop]) or len(loop) < 2 * TURN_CELLS + 2:
+        if length < MIN_LOOP_RADII * np.median(cells.depths[loop]) or len(loop) <= 4 * TURN_CELLS:
             continue
         cut = int(_cut_costs(cells, loop, _side_branches(skeleton, cells.centres[loop])).argmin())
         for place in range(1, len(loop) - 1):
@@ -67,13 +68,18 @@ def _ways_from_fork(steps: list[int], one: int, other: int) -> tuple[list[int], 
 def _side_branches(skeleton: Skeleton, loop: Vectors) -> Vectors:
     """At each point of a loop, the summed directions of the branches that leave the loop there."""
     tree = skeleton.tree
-    forks, reach = tree.ends[tree.parents], skeleton.radii[skeleton.lasts][tree.parents] + skeleton.cells.lumen.voxel_mm
-    in_box = ((forks >= loop.min(axis=0) - reach[:, None]) & (forks <= loop.max(axis=0) + reach[:, None])).all(axis=1)
-    near = np.flatnonzero(in_box & (tree.parents >= 0))
-    to_fork, to_end = (np.linalg.norm(points[near, None] - loop, axis=2) for points in (forks, tree.ends))
-    leaving = (to_fork.min(axis=1) <= reach[near]) & (to_end.min(axis=1) > reach[near])
+    reach = skeleton.radii + skeleton.cells.lumen.voxel_mm
+    low, high = loop.min(axis=0) - reach.max(), loop.max(axis=0) + reach.max()
+    near = np.flatnonzero(((tree.points >= low) & (tree.points <= high)).all(axis=1))
+    squared = (tree.points[near] ** 2).sum(axis=1)[:, None] - 2 * tree.points[near] @ loop.T + (loop**2).sum(axis=1)
+    places = np.full(len(reach), -1)
+    places[near] = np.where(squared.min(axis=1) <= reach[near] ** 2, squared.argmin(axis=1), -1)
+    leaving = np.flatnonzero((places < 0) & (places[skeleton.parents] >= 0) & (skeleton.parents >= 0))
+    branches = skeleton.branches[leaving]
+    leaving = leaving[(tree.child_counts[branches] > 0) | (tree.lengths[branches] - tree.arc[leaving] > MIN_SIDE_MM)]
+    places = places[skeleton.parents[leaving]]
     sides = np.zeros_like(loop)
-    np.add.at(sides, to_fork.argmin(axis=1)[leaving], unit(tree.ends - forks)[near[leaving]])
+    np.add.at(sides, places, unit(tree.ends[skeleton.branches[leaving]] - loop[places]))
     return sides
 
 
@@ -84,7 +90,7 @@ def _cut_costs(cells: Cells, loop: list[int], sides: Vectors) -> Floats:
     ahead = unit(points[(places + TURN_CELLS).clip(max=len(loop) - 1)] - points)
     turns = 1 - np.einsum("ij,ij->i", back, ahead)
     turns[[0, -1]] = 0
-    turns[np.convolve(sides.any(axis=1), np.ones(2 * TURN_CELLS + 1), "same") > 0] *= TURN_AT_FORK
+    turns[np.convolve(sides.any(axis=1), np.ones(4 * TURN_CELLS + 1), "same") > 0] *= TURN_AT_FORK
     local = np.log(cells.depths[loop]) - TURN_WEIGHT * turns
     downstream = np.cumsum(np.einsum("ij,ij->i", sides, unit(back + ahead)))
     return (local[:-1] + local[1:]) / 2 - 2 * SIDE_BRANCH_WEIGHT * downstream[:-1]

@@ -11,9 +11,8 @@ from itertools import permutations, product
 import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors
-from airwaytree.centerline.graphs import components
+from airwaytree.centerline.cavities import find_cavities
 from airwaytree.centerline.mask import LPS_FROM_RAS, Mask
-from airwaytree.centerline.runs import expand, overlaps
 from airwaytree.centerline.voxel_set import VoxelSet
 
 MARGIN = 4  # voxels of background around the box, so that neighbours never wrap round
@@ -43,13 +42,15 @@ class Lumen:
 
 def lumen_of(mask: Mask) -> Lumen:
     turn = _standard_axes(mask.ijk_to_ras[:3, :3] / mask.spacing)
+    mantissas, exponents = np.frexp(np.abs(turn) @ mask.spacing)
+    spacing = np.ldexp(np.rint(mantissas * 2**SPACING_BITS), exponents - SPACING_BITS)
     xyz = np.array([mask.ijk[np.abs(row).argmax()] * np.int16(row.sum()) for row in turn])
     shift = MARGIN - xyz.min(axis=1)
     xyz += shift[:, None]
     shape = xyz.max(axis=1).astype(np.intp) + 1 + MARGIN
     keys = xyz[0] + shape[0] * (xyz[1] + shape[1] * xyz[2].astype(np.intp))
 
-    hollow, cavities = _cavities(np.sort(keys, kind="stable"), shape)
+    hollow, cavities = find_cavities(np.sort(keys, kind="stable"), shape, spacing[0])
     voxels = VoxelSet(np.concatenate([keys, hollow]), shape)
     filled = np.zeros(len(voxels), dtype=bool)
     filled[voxels.find(hollow)] = True
@@ -58,8 +59,6 @@ def lumen_of(mask: Mask) -> Lumen:
     for axis, hollow_axis in enumerate(np.unravel_index(hollow, shape[::-1])[::-1]):
         all_xyz[axis, of_mask], all_xyz[axis, filled] = xyz[axis], hollow_axis
 
-    mantissas, exponents = np.frexp(np.abs(turn) @ mask.spacing)
-    spacing = np.ldexp(np.rint(mantissas * 2**SPACING_BITS), exponents - SPACING_BITS)
     to_ijk = np.eye(4)
     to_ijk[:3] = turn.T @ np.column_stack([np.diag(1 / spacing), -shift])
     depths = _depths(all_xyz, spacing)
@@ -71,23 +70,6 @@ def _standard_axes(direction: Floats) -> Indices:
     direction = (LPS_FROM_RAS[:, None] * direction).round(4)
     turns = [np.diag(signs)[list(order)] for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
     return max(turns, key=lambda turn: (round(np.trace(direction @ turn.T), 4), *(direction @ turn.T).flat))
-
-
-def _cavities(keys: Indices, shape: Indices) -> tuple[Indices, int]:
-    """The keys of enclosed background, and the number of cavities. It can only lie between two runs of one row."""
-    breaks = np.flatnonzero(np.diff(keys) > 1)
-    starts = np.concatenate([[0], keys[breaks] + 1, keys[-1:] + 1])
-    stops = np.concatenate([keys[:1], keys[breaks + 1], [shape.prod()]])
-    inner = starts // shape[0] == stops // shape[0]
-    inner[[0, -1]] = False
-    gaps = np.flatnonzero(inner)
-    row, plane = shape[0], shape[0] * shape[1]
-    pairs = [overlaps(starts[gaps] + step, stops[gaps] + step, starts, stops) for step in (row, -row, plane, -plane)]
-    first, second = np.concatenate(pairs, axis=1)
-    outside = len(gaps)
-    pieces = components(first, np.where(inner, np.cumsum(inner) - 1, outside)[second], outside + 1)
-    enclosed = gaps[pieces[:-1] != pieces[outside]]
-    return expand(starts[enclosed], stops[enclosed]), int(pieces.max())
 
 
 def _depths(xyz: Indices, spacing: Floats) -> Floats:

@@ -5,17 +5,18 @@ import numpy as np
 from airwaytree.arrays import Flags, Floats, Indices
 from airwaytree.centerline.cells import Cells
 from airwaytree.centerline.pruning import MIN_LEAF_MM
-from airwaytree.centerline.sections import least_diameter
+from airwaytree.centerline.sections import least_diameter, narrows_unmeasurably
 from airwaytree.tree import Note, Tree
 
 COARSE_SLICE_MM = 2.0
+WIDE_RADIUS_MM = 3.0
 MUCH_LEFT_OUT = 0.05
 
 
 def repair_notes(cells: Cells, gaps: int, loops: int, pruned: int) -> list[Note]:
     lumen = cells.lumen
     counted = [
-        (lumen.cavities, "cavities-filled", "Enclosed cavities filled: {}."),
+        (lumen.cavities, "cavities-filled", "Cavities in the lumen filled: {}."),
         (gaps, "gaps-bridged", "Gaps bridged between pieces of the mask: {}. The branches that cross them are marked."),
         (loops, "loops-cut", "Loops cut where branches touch: {}."),
         (pruned, "spurs-pruned", f"Spurs pruned (under {MIN_LEAF_MM:g} mm, or within their parent): {{}}."),
@@ -51,3 +52,15 @@ def leak_notes(tree: Tree, volumes: Floats) -> list[Note]:
         "marked. Correct the segmentation before relying on counts or measurements."
     )
     return [Note("leaked", message)]
+
+
+def narrowing_notes(tree: Tree) -> list[Note]:
+    """A wide airway that all but closes matters, and would otherwise show only as an empty cell."""
+    wide = np.maximum.reduceat(tree.radii, tree.offsets[:-1]) >= WIDE_RADIUS_MM
+    pinched = np.minimum.reduceat(tree.radii, tree.offsets[:-1]) < WIDE_RADIUS_MM / 2
+    branches = np.flatnonzero(narrows_unmeasurably(tree) & wide & pinched & ~tree.leaked)
+    message = (
+        f"Wide branches that narrow to less than the voxels can measure: {', '.join(map(str, branches[:10]))}. "
+        "Their narrowest diameter is left empty."
+    )
+    return [Note("narrowing-unresolved", message)] if len(branches) else []

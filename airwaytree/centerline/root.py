@@ -7,7 +7,9 @@ import numpy as np
 from airwaytree.arrays import Floats, Vectors, unit
 from airwaytree.centerline.skeleton import Skeleton, without_end_caps
 
-WIDEST_TRACHEA = 1.4  # times the radius at the widest main fork
+BOX_MM = 12.0
+TUBE_RADII = 3.0  # a branch this long is a tube, and not a path across a blob
+WIDEST_TRACHEA = 1.4  # times the widest tube, which is a main bronchus if the trachea is cut short
 RAGGED_RADII = 2.2  # what stays this close to the trachea's axis is part of the trachea
 
 
@@ -48,25 +50,39 @@ def with_plain_trunk(skeleton: Skeleton) -> Skeleton:
     return skeleton.without(dropped) if dropped.any() else skeleton
 
 
+def _spread(skeleton: Skeleton) -> Floats:
+    """Each branch's share of the space that the tree reaches. A tangle of false branches counts only for its size."""
+    boxes = (skeleton.tree.points // BOX_MM).astype(np.intp) @ [1, 1 << 20, 1 << 40]
+    _, which, counts = np.unique(boxes, return_inverse=True, return_counts=True)
+    return np.bincount(skeleton.branches, 1 / counts[which]) / len(counts)
+
+
 def _middle(skeleton: Skeleton) -> int:
-    """The fork that divides the tips most evenly, or without a fork the middle of the tube."""
+    """The fork that divides the tree most evenly, or without a fork the middle of the tube."""
     tree = skeleton.tree
-    tips = tree.sum_over_subtrees((tree.child_counts == 0).astype(int))
-    all_tips = tips[0] + (skeleton.lasts[0] > 0)
-    if all_tips <= 2:
+    is_fork = tree.child_counts > 1
+    is_fork[0] = tree.child_counts[0] > 1 + (skeleton.lasts[0] == 0)
+    if not is_fork.any():
         return len(skeleton.nodes) // 2
-    return int(skeleton.lasts[np.flatnonzero((2 * tips > all_tips) | (tips == tips[0]))[-1]])
+    spread = _spread(skeleton)
+    below = tree.sum_over_subtrees(spread)
+    largest_part = 1 - below + spread
+    np.maximum.at(largest_part, tree.parents[1:], below[1:])
+    return int(skeleton.lasts[np.where(is_fork, largest_part, 2).argmin()])
 
 
 def _trunk_scores(skeleton: Skeleton) -> Floats:
     """For each leaf, calibre summed along the way out to it, discounted where much of the tree lies further on.
 
-    A leak scores little: it lies behind a neck, and is much wider than any of the tree's main forks. A narrowed trachea
+    A leak scores little: it lies behind a neck, and is much wider than any of the tree's tubes. A narrowed trachea
     lies behind a neck too, but is long and of the right width.
     """
     tree, radii = skeleton.tree, skeleton.radii
-    beyond = (tree.sum_over_subtrees(tree.lengths) - tree.lengths) / max(tree.lengths.sum(), 1e-9)
-    widest = WIDEST_TRACHEA * radii[skeleton.lasts[beyond >= 0.2]].max(initial=radii[0])
+    spread = _spread(skeleton)
+    beyond = tree.sum_over_subtrees(spread) - spread
+    middles = radii[(skeleton.firsts + skeleton.lasts) // 2]
+    tubes = middles[tree.lengths >= TUBE_RADII * middles]
+    widest = WIDEST_TRACHEA * (tubes.max() if tubes.max(initial=0) >= radii[0] / 3 else radii[0])
     necks = radii.tolist()
     for node, parent in enumerate(skeleton.parents[1:].tolist(), start=1):
         necks[node] = min(necks[node], necks[parent])

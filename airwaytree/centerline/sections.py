@@ -25,7 +25,7 @@ def with_sections(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> Tree:
     least = least_diameter(lumen)
     lengths, angles, on_wall = _cast_fans(tree, lumen, voxel_branches)
     sections = _ellipses(lengths, angles, on_wall)
-    measured = (on_wall.mean(axis=1) >= MIN_WALL_SHARE) & ~tree.bridged
+    measured = (on_wall.mean(axis=1) >= MIN_WALL_SHARE) & ~_near_a_cut(tree, lumen)
     weights = measured * 1.0
     sections = window_sums(tree, sections * weights[:, None], 1.5) / window_sums(tree, weights, 1.5).clip(1e-9)[:, None]
     sections[~measured] = np.nan
@@ -36,6 +36,22 @@ def with_sections(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> Tree:
     mostly_too_fine = branch_sums(tree, too_fine * 1.0) > branch_sums(tree, weights) / 3
     sections[too_fine | mostly_too_fine[tree.point_branches]] = np.nan
     return replace(tree, radii=radii.clip(min=lumen.voxel_mm / np.pi**0.5), sections=sections)
+
+
+def narrows_unmeasurably(tree: Tree) -> Flags:
+    """(B,) the branch has sections, but somewhere it is too narrow for one, so none of them is its narrowest."""
+    if tree.sections is None:
+        return np.zeros(len(tree), dtype=bool)
+    least_measured = np.fmin.reduceat(tree.sections[:, 0], tree.offsets[:-1])
+    return 2 * np.fmin.reduceat(tree.radii, tree.offsets[:-1]) < 0.9 * least_measured
+
+
+def _near_a_cut(tree: Tree, lumen: Lumen) -> Flags:
+    """Within a radius of a bridge or of the mask's ends, a slanted cut would pass for a narrowing."""
+    cuts = tree.bridged.copy()
+    cuts[[0, *(tree.offsets[1:] - 1)[tree.child_counts == 0]]] = True
+    widest = np.maximum.reduceat(tree.radii, tree.offsets[:-1])[tree.point_branches]
+    return window_sums(tree, cuts * 1.0, 0.75 * widest / lumen.voxel_mm) > 0.5
 
 
 def _cast_fans(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> tuple[Floats, Floats, Flags]:

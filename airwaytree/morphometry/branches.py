@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors, listed
+from airwaytree.centerline.sections import narrows_unmeasurably
 from airwaytree.tree import Tree
 
 MIN_TAPER_SPAN_MM = 3.0  # over less, the slope is mostly the voxels' staircase
@@ -60,13 +61,14 @@ def measure_branches(tree: Tree) -> BranchMeasures:
     diameters = _branch_means(tree, profile, weights)
     distal = _branch_means(tree, profile, _share_of_stretch(tree, fractions, 1 / 2, 1) * np.isfinite(profile))
     least = _least_points(tree, profile)
+    narrowest = np.where(narrows_unmeasurably(tree)[:, None], np.nan, sections[least])
     return BranchMeasures(
         lengths=tree.lengths,
         tortuosities=_ratio(tree.lengths, np.linalg.norm(tree.ends - tree.starts, axis=1)),
         diameters=diameters,
-        narrowest=profile[least],
-        narrowest_axes=sections[least, 1:],
-        narrowest_points=np.where(np.isfinite(profile[least, None]), tree.points[least], np.nan),
+        narrowest=narrowest[:, 0],
+        narrowest_axes=narrowest[:, 1:],
+        narrowest_points=np.where(np.isfinite(narrowest[:, :1]), tree.points[least], np.nan),
         tapers_within=_tapers(tree, profile, weights),
         tapers_between=np.append(np.nan, 100 * (1 - _ratio(diameters[1:], diameters[tree.parents[1:]]))),
         volumes=np.pi / 4 * diameters**2 * tree.lengths,
