@@ -17,6 +17,8 @@ from airwaytree.scene.names_logic import NamesLogic
 from airwaytree.scene.rules_logic import RulesLogic
 from airwaytree.synthetic import synthetic_airways
 from airwaytree.tree import Tree
+from Testing.panel.desktop.user import User
+from Testing.scene.rendering import View
 
 PEER_BRANCHES = 600  # beyond this, a node a branch takes minutes
 
@@ -91,6 +93,21 @@ def row(title: str, source: object) -> str:
     return "| " + " | ".join(map(str, cells)) + " |"
 
 
+def clicks() -> str:
+    view, user = View(headless.start()), User("AirwayAtlasLabeling")
+    node = segmentation_of(rasterise(tree_with(520), 0.6))
+    RulesLogic().process(node)
+    user.apply()
+    view.picture()
+    actions = (lambda: user.click_row("RB4"), lambda: user.click("renameButton"), lambda: user.click("undoButton"))
+    times = [seconds(lambda action=action: (action(), view.picture())) for action in actions]
+    cells = [len(user.logic.analysis(node).tree), *(f"{value:.2f}" for value in times)]
+    user.close()
+    view.close()
+    headless.start().scene.Clear()
+    return "| Branches | Select a row | Rename | Undo |\n|---|---|---|---|\n| " + " | ".join(map(str, cells)) + " |"
+
+
 def main(data: Path | None) -> None:
     row("warm-up", rasterise(tree_with(30), 1.0))
     print("Seconds on slicer-core, without views. A correction is solved, and redrawn in both modules.\n")
@@ -101,3 +118,4 @@ def main(data: Path | None) -> None:
         print(row("synthetic", rasterise(tree_with(branches), 0.6)), flush=True)
     if data:
         print(row("atm-002", data / "masks" / "atm-002.nii.gz"))
+    print(f"\nSeconds from a click in the labelling panel to a new 3D frame, drawn in software.\n\n{clicks()}")

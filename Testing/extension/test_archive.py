@@ -17,7 +17,7 @@ MODULES = "lib/Slicer-5.12/qt-scripted-modules"
 ONLY_WHAT_SLICER_BUNDLES = """
 import sys
 sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
-for name in "matplotlib networkx skimage jinja2 tqdm threadpoolctl torch pyro pandas numba distributed".split():
+for name in "matplotlib networkx skimage jinja2 tqdm threadpoolctl zlib_ng torch pyro pandas numba distributed".split():
     sys.modules[name] = None
 """
 

@@ -35,6 +35,7 @@ def test_the_modules_describe_themselves_and_offer_the_sample_once_slicer_has_st
         assert module.parent.title.replace(" ", "") == name and "research software" in module.parent.helpText
     slots["startupCompleted()"]()
     (source,) = sources
+    assert len(source["uris"]) == len(source["fileNames"])  # as Sample Data checks
     assert Path(source["thumbnailFileName"]).is_file()
     assert source["customDownloader"](source).GetSegmentation().GetNthSegment(0).GetName() == "Airways"
 

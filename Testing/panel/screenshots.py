@@ -50,6 +50,7 @@ def main():
     save("names", *panel_and_view(names))
 
     names.choose("colouringBox", "Lobe")
+    names.apply()  # clears the selection
     for section in ("reviewSection", "displaySection"):
         names.find(section).setChecked(False)
     names.expand("routeSection")

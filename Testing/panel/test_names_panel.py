@@ -44,8 +44,9 @@ def test_one_click_names_the_sample_and_two_more_correct_a_name(scene, user_at):
     user.click("applyButton")
     assert user.find("progressBar").isVisible() and not user.find("applyButton").isEnabled()
     user.wait()
-    assert not user.read("statusLabel") and "bronchi named" in user.read("summaryLabel")
+    assert not user.read("statusLabel") and "Bronchi named" in user.read("summaryLabel")
     assert ["RB6", "right lower lobe superior segment"] in [[row[0], row[3]] for row in user.rows()]
+    assert {row[0]: row[1] for row in user.rows()}["RB6a"].split(",")[0].endswith("% for RB6")
 
     runner_up = {row[0]: row[2] for row in user.rows()}["RB9"]
     place = labels_of(user.panel.results["markups"])["RB9"]
@@ -155,7 +156,10 @@ def test_one_patients_orientation_and_lungs_do_not_carry_over_to_the_next(user):
 
     add_segmentation(mask_image(), "Next")
     user.choose("inputSelector", "Next")
-    assert user.find("orientationBox").currentText() == "As the image says" and user.panel.selection.lungs.node is None
+    assert (
+        user.find("orientationBox").currentText() == "Header: as the image says"
+        and user.panel.selection.lungs.node is None
+    )
     assert not user.rows()
     user.choose("inputSelector", "Case")
     assert (

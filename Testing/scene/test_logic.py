@@ -118,6 +118,31 @@ def test_results_lie_where_a_transform_shows_the_input(scene, add):
     assert_true_lobes(names.process(node)["markups"], TILT)
 
 
+def test_results_that_were_moved_along_with_the_input_are_not_moved_twice(scene):
+    node = add_segmentation()
+    model = names.process(node)["model"]
+    model.SetAndObserveTransformNodeID(put_under_transform(node, TILT).GetID())
+    names.process(node)
+    bounds = np.zeros(6)
+    model.GetRASBounds(bounds)
+    np.testing.assert_allclose(bounds[::2], names.analysis(node).tree.points.min(axis=0), atol=5)
+
+
+def test_the_save_dialog_would_see_that_a_correction_changed_every_result(scene, tmp_path):
+    node = add_segmentation()
+    rules.process(node)
+    names.process(node)
+    stored = {role: one for role, one in names.case(node).results().items() if one.IsA("vtkMRMLStorableNode")}
+    stored = {role: one for role, one in stored.items() if one.AddDefaultStorageNode() and one.GetStorageNode()}
+    for role, one in stored.items():
+        one.GetStorageNode().SetFileName(
+            str(tmp_path / f"{role}.{one.GetStorageNode().GetDefaultWriteFileExtension()}")
+        )
+        assert one.GetStorageNode().WriteData(one) and not one.GetHideFromEditors()
+    names.delete(node, "RB7")
+    assert [role for role, one in stored.items() if not one.GetModifiedSinceRead()] == [] and len(stored) > 10
+
+
 def test_a_mirrored_image_that_a_transform_sets_right_is_named_right(scene):
     node = add_labelmap(mask_image())
     node.ApplyTransformMatrix(slicer.util.vtkMatrixFromArray(MIRROR))

@@ -59,6 +59,8 @@ def register_sample(thumbnail: Path) -> None:
     SampleData.SampleDataLogic.registerCustomSampleDataSource(
         category="AirwayTreeAnalysis",
         sampleName="SyntheticAirways",
+        uris=[],
+        fileNames=[],
         thumbnailFileName=str(thumbnail),
         customDownloader=lambda _source: load_sample(),
     )

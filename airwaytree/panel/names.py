@@ -30,8 +30,8 @@ class NamesPanel(Panel):
         fill_box(ui.colouringBox, {"segment": _("Segment"), "lobe": _("Lobe")})
         fill_box(ui.methodBox, {"default": _("Default"), "paper": _("As published (geodesic search)")})
         orientations = {
-            "header": _("As the image says"),
-            "anatomy": _("From the anatomy (the image's header is wrong)"),
+            "header": _("Header: as the image says"),
+            "anatomy": _("Anatomy: the header is wrong"),
             "situs-inversus": _("Situs inversus"),
         }
         fill_box(ui.orientationBox, orientations)

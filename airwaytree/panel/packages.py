@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from airwaytree.errors import InputError
 from airwaytree.scene.i18n import tr as _
 
-_REQUIREMENTS = {"pyro": "pyro-ppl"}  # where the name to install is not the name to import
+_REQUIREMENTS = {"pyro": "pyro-ppl", "zlib_ng": "zlib-ng"}  # where the name to install is not the name to import
 
 
 def ensure(*modules: str) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import qt
 
-from airwaytree.labeling.nomenclature import describe
+from airwaytree.labeling.nomenclature import BRONCHI, describe
 from airwaytree.panel.panel import Panel
 from airwaytree.panel.widgets import chosen_key, fill_box, select_key
 from airwaytree.scene import views
@@ -112,6 +112,8 @@ def _rows_of(table: Any) -> list[tuple[int, list[str]]]:
             for column in ("branch", "name", "confidence", "status", "runner_up", "full_name")
         )
         chance = "" if not confidence or isnan(float(confidence)) else f"{float(confidence):.0%}"
+        if name in BRONCHI and BRONCHI[name].level == "subsegment":  # the figure says nothing about its letter
+            chance = _("{chance} for {segment}").format(chance=chance, segment=BRONCHI[name].parent)
         chance = {"pinned": _("pinned"), "doubtful": _("{chance}, check").format(chance=chance)}.get(status, chance)
         rows.append((int(branch), [name, chance, runner_up, full_name]))
     return rows

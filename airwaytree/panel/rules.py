@@ -78,6 +78,7 @@ class RulesPanel(Panel):
 
     def _fit_folder(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(self.widgets[0], _("A folder of masks, trees or results")):
+            packages.ensure("zlib_ng")
             self._fit([folder])
 
     def _fit(self, inputs: list[str] | None) -> None:

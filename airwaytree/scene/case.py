@@ -105,6 +105,8 @@ class SceneCase:
                 node.CreateDefaultDisplayNodes()
             node.SetHideFromEditors(False)  # a colour table starts hidden, and the Save dialog leaves those out
             folders.file_in_folder(node, self.node.GetParameter("folder"), _("{name} results").format(name=self.name))
+        if node.IsA("vtkMRMLTransformableNode"):
+            node.SetAndObserveTransformNodeID(None)  # what is about to be drawn is in world coordinates already
         return node
 
     def remove_results(self, prefix: str) -> None:

@@ -69,7 +69,8 @@ class Choices:
             if (version := fields.pop("format_version")) != FORMAT_VERSION:
                 raise ValueError(f"their format version is {version}")
             fields["steps"] = tuple(tuple(_correction(**one) for one in step) for step in fields["steps"])
-            return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()})
+            fields |= {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
+            return cls(**fields)
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise InputError(
                 f"The airway settings saved in this scene cannot be read ({error}). Update AirwayTreeAnalysis."

@@ -31,11 +31,12 @@ def names_shown(analysis: Analysis) -> str:
 
 def bring_to_front(case: SceneCase, group: str) -> None:
     """Two trees in one place, or two legends, would hide each other. A group that is in front already is left alone."""
-    if case.group_in_front == group:
+    cases = SceneCase.all(case.scene)
+    if case.group_in_front == group and sum(bool(one.group_in_front) for one in cases) == 1:  # imports bring their own
         return
     if not case.group_in_front and (tree := unpacked(case.packed).tree):
         views.look_from_front(case.scene, tree.points)
-    for other in SceneCase.all(case.scene):
+    for other in cases:
         other.node.SetParameter("in_front", group if other.node is case.node else "")
         for role, node in other.results().items():
             if node.IsA("vtkMRMLDisplayableNode"):
@@ -43,7 +44,7 @@ def bring_to_front(case: SceneCase, group: str) -> None:
 
 
 def _summary(group: str, analysis: Analysis, choices: Choices) -> list[str]:
-    counts = _("{branches} branches, to generation {generation}.")
+    counts = _("Branches: {branches}, to generation {generation}.")
     lines = [counts.format(branches=len(analysis.tree), generation=analysis.tree.generations.max())]
     if choices.lung_volume_mm3 and (ratio := airway_to_lung_ratio(analysis.tree, choices.lung_volume_mm3)):
         line = _("Airway-to-lung ratio: {ratio:.4f}, for lungs of {litres:.2f} L.")
@@ -53,7 +54,9 @@ def _summary(group: str, analysis: Analysis, choices: Choices) -> list[str]:
     if group == "names" and not analysis.naming.withheld:
         named = stems(analysis)
         doubtful = sum(is_doubtful(analysis, branch) for branch in named)
-        lines[0] += " " + _("{named} bronchi named, {doubtful} doubtful.").format(named=len(named), doubtful=doubtful)
+        lines[0] += " " + _("Bronchi named: {named}, of which doubtful: {doubtful}.").format(
+            named=len(named), doubtful=doubtful
+        )
         lines += analysis.naming.pattern
     reasons = [analysis.naming.withheld] if group == "names" and analysis.naming.withheld else []
     return lines + list(dict.fromkeys([*reasons, *(note.message for note in analysis.notes)]))

@@ -41,7 +41,7 @@ class Job:
             (self.folder / name).write_text(text, encoding="utf-8")
         return self.start(worker.__name__, [task, self.folder], lambda: finish(self.folder / worker.RESULT))
 
-    def start(self, module: str, arguments: Sequence[str | Path], finish: Callable[[], Any]) -> "Job":
+    def start(self, module: str, arguments: Sequence[object], finish: Callable[[], Any]) -> "Job":
         """Run `python -m module arguments`. `finish` then takes the child's output from the folder to the scene."""
         self._finish = finish
         python = shutil.which("PythonSlicer") if hasattr(slicer, "app") else None

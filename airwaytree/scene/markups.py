@@ -36,7 +36,9 @@ def fill_curve(node: Any, points: Vectors) -> None:
     with slicer.util.NodeModify(node):
         _place(node, wanted)
     display = node.GetDisplayNode()
+    display.SetSelectedColor(0.0, 1.0, 1.0)
     display.SetGlyphScale(0.8)
+    display.SetLineThickness(0.9)
     display.SetPropertiesLabelVisibility(False)
     show_through_tubes(display)
 

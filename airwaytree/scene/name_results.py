@@ -38,7 +38,9 @@ def is_doubtful(analysis: Analysis, branch: int) -> bool:
 def review_table(analysis: Analysis) -> dict[str, list[Any]]:
     """A row a named bronchus: the doubtful ones first, least sure on top, and then the rest in anatomical order."""
     naming = analysis.naming
-    rows = sorted(stems(analysis), key=lambda b: round(naming.confidence[b], 2) if is_doubtful(analysis, b) else 1)
+    rows = sorted(
+        stems(analysis), key=lambda b: float(naming.confidence[b].round(2)) if is_doubtful(analysis, b) else 1
+    )
     return {
         "name": [naming.names[b] for b in rows],
         "full_name": [BRONCHI[str(naming.names[b])].full_name for b in rows],
