@@ -43,8 +43,8 @@ def _largest(array, structure):
 def shares_covered(tree, points, depths, spacing):
     """The share of thinning's points within one local radius of the tree, by three readings of "local radius".
 
-    The first is the point's own distance from the wall, which is least where thinning is furthest off centre. The second
-    is the lumen's radius there, if that is more. The third allows for thinning's points being rounded to voxels.
+    The first is the point's own distance from the wall, which is least where thinning is furthest off centre. The
+    second is the lumen's radius there, if that is more. The third allows for thinning's points being rounded to voxels.
     """
     dense = resampled(tree, 0.1)
     distances, nearest = cKDTree(dense.points).query(points)

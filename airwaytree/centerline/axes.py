@@ -35,7 +35,7 @@ def centre_axes(skeleton: Skeleton, owners: Indices) -> tuple[Tree, Floats]:
     reach = (1.5 * skeleton.radii + 2 * cells.lumen.voxel_mm)[owners]  # what lies beyond is a pruned spur
     masses = cells.masses * np.where(np.einsum("ij,ij->i", apart, apart) < reach**2, 1, 0.01)
     owned = np.vstack([cells.centres.T * masses, masses])
-    moments = np.column_stack([np.bincount(owners + 1, row, count + 1)[1:] for row in owned])
+    moments: np.ndarray = np.column_stack([np.bincount(owners + 1, row, count + 1)[1:] for row in owned])
     moments += 1e-3 * np.column_stack([tree.points, np.ones(count)])  # a node inside its parent's lumen owns nothing
     step = tree.lengths.sum() / max(count - len(tree), 1) or 1.0
     half_widths = (0.8 * skeleton.radii / step).clip(min=0.65)

@@ -7,6 +7,7 @@ from airwaytree.centerline.graphs import components
 from airwaytree.centerline.runs import expand, overlaps
 
 MAX_HOLE_MM = 12.0
+MIN_OPEN_VOXELS = 10  # fewer, and open to the outside, is a dimple in the wall
 
 
 def find_cavities(keys: Indices, shape: Indices, x_spacing: float) -> tuple[Indices, int]:
@@ -36,8 +37,10 @@ def find_cavities(keys: Indices, shape: Indices, x_spacing: float) -> tuple[Indi
     walls = starts[gaps] - stops[gaps - 1] + starts[gaps + 1] - stops[gaps]
     # What is wider than the lumen beside it is the space inside a loop of bronchi.
     too_wide = (widths > 1.5 * walls) | (widths * x_spacing > MAX_HOLE_MM)
-    filled = (pieces[:-1] != pieces[outside]) | ~np.isin(holes[:-1], [*holes[:-1][too_wide], holes[outside]])
+    enclosed = pieces[:-1] != pieces[outside]
+    filled = enclosed | ~np.isin(holes[:-1], [*holes[:-1][too_wide], holes[outside]])
 
     among_filled = links[:, np.append(filled, False)[links].all(axis=0)]
-    count = len(np.unique(components(among_filled[0], among_filled[1], outside + 1)[:-1][filled]))
-    return expand(starts[gaps[filled]], stops[gaps[filled]]), count
+    cavities = components(among_filled[0], among_filled[1], outside + 1)[:-1]
+    filled &= enclosed | (np.bincount(cavities, widths) >= MIN_OPEN_VOXELS)[cavities]
+    return expand(starts[gaps[filled]], stops[gaps[filled]]), len(np.unique(cavities[filled]))

@@ -20,9 +20,7 @@ MIN_LABELS_OF_A_NAMED_TREE = 5
 MAX_SHARE_OF_BOX = 0.05  # an airway tree fills 1-2% of its bounding box, and a lung a third
 
 _AIRWAY = re.compile(r"air[ _-]?way|trache|bronch(?!ial[ _-](arter|vein))", re.IGNORECASE)
-_CODE = re.compile(
-    r"([RL]B[\d*]|[RL][UML][LB]\b|BI\b|.*(lingula|segment\b|trunk|stem|division|unnamed))", re.IGNORECASE
-)
+_CODE = re.compile(r"([RL]B[\d*]|[RL][UML][LB]\b|BI\b|.*(lingula|segment\b|basal|division|unnamed))", re.IGNORECASE)
 _NOT_LUMEN = re.compile(r"wall|node|cartilage|tumou?r|stent|tube", re.IGNORECASE)
 _RANGE = re.compile(r"\s*(\d{1,18})\s*(?:(-)\s*(\d{1,18})?\s*)?")
 

@@ -77,7 +77,7 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
         *leak_notes(tree, volumes),
         *narrowing_notes(tree),
         *left_out_notes(cells, pieces, cell_branches < 0),
-        *repair_notes(cells, len(gaps), len(cuts), pruned),
+        *repair_notes(cells, len(gaps), cuts, pruned),
     )
     tree = replace(tree, points=tree.points @ lumen.to_ras[:3, :3].T + lumen.to_ras[:3, 3], notes=notes)
     return Extraction(tree, mask, voxel_branches[lumen.of_mask])
@@ -99,14 +99,15 @@ def _root_cell(cells: Cells, pieces: Indices, near: Vectors | None) -> int:
     return find_root(trace(cells, deepest, *routes_and_tips(cells, deepest)), near)
 
 
-def _skeleton(cells: Cells, root: int) -> tuple[Skeleton, Indices, Indices]:
-    """The skeleton, the pairs of cells where its branches touch, and those where loops were cut."""
+def _skeleton(cells: Cells, root: int) -> tuple[Skeleton, Indices, int]:
+    """The skeleton, the pairs of cells where its branches touch, and the number of loops cut."""
     routes, tips = routes_and_tips(cells, root)
     skeleton = trace(cells, root, routes, tips)
     contacts = find_contacts(skeleton, routes)
-    routes, cuts = cut_loops(skeleton, routes, contacts)
-    if len(cuts):
-        skeleton = trace(cells, root, routes, np.append(tips, cuts))
+    cuts = 0
+    if len(contacts):
+        routes, tips, cuts = cut_loops(skeleton, routes, tips, contacts)
+        skeleton = trace(cells, root, routes, tips)
     return without_end_caps(with_plain_trunk(skeleton)), contacts, cuts
 
 

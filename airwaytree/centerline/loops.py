@@ -10,8 +10,9 @@ from airwaytree.arrays import Floats, Indices, Vectors, unit
 from airwaytree.centerline.cells import Cells
 from airwaytree.centerline.graphs import components, follow
 from airwaytree.centerline.skeleton import Skeleton
+from airwaytree.centerline.tracing import MIN_REACH
 
-MIN_LOOP_RADII = 12.0  # a loop shorter than this many of its widest radius goes round a hole in one lumen
+MIN_LOOP_RADII = 10.0  # a loop shorter than this many of its widest radius goes round a hole in one lumen
 MAX_LOOPS = 150  # more is a leak, where any cut is as good as another
 TURN_CELLS = 3
 TURN_WEIGHT = 0.9  # a right-angle turn counts like a neck of 40% of the width
@@ -20,22 +21,25 @@ SIDE_BRANCH_WEIGHT = 0.25
 MIN_SIDE_MM = 2.0
 
 
-def cut_loops(skeleton: Skeleton, routes: Indices, contacts: Indices) -> tuple[Indices, Indices]:
-    """The routes with each loop cut in the right place, and the two cells (L, 2) on either side of each cut."""
+def cut_loops(skeleton: Skeleton, routes: Indices, tips: Indices, contacts: Indices) -> tuple[Indices, Indices, int]:
+    """The routes and tips with each loop cut in the right place, and the number of cuts."""
     cells = skeleton.cells
     steps = routes.tolist()
-    cuts = []
+    new_tips = []
     for one, other in contacts[:MAX_LOOPS].tolist():
         down, up = _ways_from_fork(steps, one, other)
         loop = down + up[::-1]
-        length = np.linalg.norm(np.diff(cells.centres[loop], axis=0), axis=1).sum()
-        if length < MIN_LOOP_RADII * np.median(cells.depths[loop]) or len(loop) <= 4 * TURN_CELLS:
-            continue
-        cut = int(_cut_costs(cells, loop, _side_branches(skeleton, cells.centres[loop])).argmin())
-        for place in range(1, len(loop) - 1):
-            steps[loop[place]] = loop[place - 1 if place <= cut else place + 1]
-        cuts.append(loop[cut : cut + 2])
-    return np.array(steps), np.array(cuts, dtype=np.intp).reshape(-1, 2)
+        points, depths = cells.centres[loop], cells.depths[loop]
+        length = np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
+        if length < MIN_LOOP_RADII * depths.max():  # neither way round a hole is a branch
+            reach = MIN_REACH * depths + cells.lumen.voxel_mm
+            tips = tips[(np.linalg.norm(cells.centres[tips, None] - points, axis=2) > reach).all(axis=1)]
+        elif len(loop) > 4 * TURN_CELLS:
+            cut = int(_cut_costs(cells, loop, _side_branches(skeleton, points)).argmin())
+            for place in range(1, len(loop) - 1):
+                steps[loop[place]] = loop[place - 1 if place <= cut else place + 1]
+            new_tips += loop[cut : cut + 2]
+    return np.array(steps), np.append(tips, np.array(new_tips, dtype=np.intp)), len(new_tips) // 2
 
 
 def find_contacts(skeleton: Skeleton, routes: Indices) -> Indices:

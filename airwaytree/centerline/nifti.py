@@ -7,6 +7,7 @@ checks gzip's checksum and needs no memory to speak of. The geometry still comes
 import struct
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _DTYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 
 def stream_voxels(path: Path, count: int) -> Iterator[np.ndarray]:
     from zlib_ng import gzip_ng, zlib_ng  # twenty times the standard library's speed on long runs of zeros
 
+    damage: Any = (EOFError, gzip_ng.BadGzipFile, zlib_ng.error, struct.error, KeyError, ValueError, OverflowError)
     try:
         with path.open("rb") as raw:
             file = gzip_ng.GzipNGFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
@@ -33,7 +35,7 @@ def stream_voxels(path: Path, count: int) -> Iterator[np.ndarray]:
                 chunk = np.frombuffer(file.read(wanted * dtype.itemsize), dtype, wanted)
                 yield chunk if slope == 0 or (slope, intercept) == (1, 0) else _scaled(chunk, slope, intercept)
             file.read(1)  # reaching the end is what checks the checksum
-    except (EOFError, gzip_ng.BadGzipFile, zlib_ng.error, struct.error, KeyError, ValueError, OverflowError) as error:
+    except damage as error:
         raise InputError(f"{path.name} is truncated or damaged. Copy or save it again.") from error
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from airwaytree.tree import Note
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
-    Header = sitk.Image | sitk.ImageFileReader
+    Header: TypeAlias = sitk.Image | sitk.ImageFileReader
 
 IMAGE_SUFFIXES = (".seg.nrrd", ".seg.nhdr", ".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 SPACING_RANGE_MM = (0.001, 100.0)

@@ -1,6 +1,6 @@
 """Finding the top of the trachea from calibre and topology alone, since a header's idea of up can be wrong."""
 
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 import numpy as np
 
@@ -96,12 +96,12 @@ def _straightness(skeleton: Skeleton) -> Floats:
     tree = skeleton.tree
     outward = unit(tree.ends - tree.ends[tree.parents])
     radii = skeleton.radii[(skeleton.firsts + skeleton.lasts) // 2]
-    values = np.ones(len(tree))
-    for fork, children in enumerate(tree.children):
-        if children:
-            arms = [*children, fork]
-            cosines = outward[children] @ np.vstack([outward[children], -outward[fork]]).T
-            cosines *= (radii[arms] / radii[children, None]).clip(max=1) ** 2  # a thin twig says little
-            np.fill_diagonal(cosines, -1)
-            values[children] = 1 - cosines[:, : len(arms) - (fork == 0)].max(axis=1)
-    return values
+    first, second = (
+        np.array([pair for children in tree.children for pair in permutations(children, 2)], np.intp).reshape(-1, 2).T
+    )
+    inner = np.flatnonzero(tree.parents > 0)
+    branches, arms = np.append(first, inner), np.append(second, tree.parents[inner])
+    cosines = np.einsum("ij,ij->i", outward[branches], np.vstack([outward[second], -outward[tree.parents[inner]]]))
+    closest = np.full(len(tree), -1.0)
+    np.maximum.at(closest, branches, cosines * (radii[arms] / radii[branches]).clip(max=1) ** 2)  # twigs say little
+    return 1 - closest

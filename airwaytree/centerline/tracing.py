@@ -4,8 +4,9 @@ from math import dist
 
 import numpy as np
 
-from airwaytree.arrays import Floats, Indices
+from airwaytree.arrays import Flags, Floats, Indices
 from airwaytree.centerline.cells import Cells
+from airwaytree.centerline.lumen import Lumen
 from airwaytree.centerline.skeleton import Skeleton
 
 MIN_PATH_MM = 2.5  # a path starts past the true fork, so the 5 mm rule has to wait until the fork is found
@@ -62,8 +63,7 @@ def _route_lengths(cells: Cells, routes: Indices) -> Floats:
 def _hosts(cells: Cells, path: Floats, nodes: Floats, fork: int) -> list[int] | None:
     """The nodes beside the last cells of a path that still share their lumen, and then `fork`. None for a mere bump.
 
-    In a flat lumen, routes run side by side long before the lumen divides. `path` (tip first) and `nodes` are columns
-    of x, y, z and radius.
+    `path` (tip first) and `nodes` are columns of x, y, z and radius.
     """
     if nodes.shape[1] == 1:
         return [fork]
@@ -71,22 +71,31 @@ def _hosts(cells: Cells, path: Floats, nodes: Floats, fork: int) -> list[int] | 
     span = dist(tip, centre)
     if span < max(MIN_PATH_MM, MIN_REACH * radius):
         return None
-    wide = radius >= MIN_SHARED_VOXELS * cells.lumen.voxel_mm
-    if not wide and span > 4 * MIN_REACH * radius:
+    around = nodes[:, max(fork - 2 * path.shape[1], 0) : fork + 2 * path.shape[1]]
+    tip_and_middle = path[:3, [0, path.shape[1] // 2], None]  # a real tip may touch another branch
+    if (((around[:3, None] - tip_and_middle) ** 2).sum(axis=0) < (MIN_REACH * around[3]) ** 2).any(axis=1).all():
+        return None
+    if radius < MIN_SHARED_VOXELS * cells.lumen.voxel_mm:
         return [fork]
-    near = np.flatnonzero(np.abs(nodes[:3] - nodes[:3, fork, None]).max(axis=0) <= span)
-    others = nodes[:, near]
-    distances = np.sqrt(((path[:3, :, None] - others[:3, None]) ** 2).sum(axis=0))
-    beside = (distances - others[3]).argmin(axis=1)
-    others, distances = others[:, beside], distances[np.arange(len(beside)), beside]
 
-    voxels = cells.lumen.at((path[:3] + others[:3]).T / 2)
-    no_waist = (voxels >= 0) & (cells.lumen.depths[voxels] >= WAIST * np.minimum(path[3], others[3]))
-    shared = (distances <= others[3]) | (no_waist & (distances <= path[3] + others[3]))
+    near = np.flatnonzero(np.abs(nodes[:3] - nodes[:3, fork, None]).max(axis=0) <= span)
+    beside, inside, shared = _beside(cells.lumen, path, nodes[:, near])
     own = len(shared) - int(np.append(shared[::-1], False).argmin())
-    if not own or (distances / others[3]).max() < MIN_REACH:
+    base = min(own, int(np.count_nonzero(~inside)), len(shared) - 1)
+    if dist(tip, path[:3, base].tolist()) < max(MIN_SLENDERNESS * path[3, : base + 1].max(), MIN_PATH_MM):
         return None
-    base = min(own, int(np.count_nonzero(distances > others[3])), len(shared) - 1)
-    if dist(tip, path[:3, base].tolist()) < max(MIN_SLENDERNESS * path[3, : base + 1].max(), MIN_PATH_MM * wide):
-        return None
-    return [*near[beside[own:]].tolist(), fork] if wide else [fork]
+    return [*near[beside[own:]].tolist(), fork]
+
+
+def _beside(lumen: Lumen, path: Floats, nodes: Floats) -> tuple[Indices, Flags, Flags]:
+    """For each cell of a path, the nearest node, whether it is in that node's ball, and whether they share a lumen.
+
+    In a flat lumen, routes run side by side long before the lumen divides.
+    """
+    distances = np.sqrt(((path[:3, :, None] - nodes[:3, None]) ** 2).sum(axis=0))
+    beside = (distances - nodes[3]).argmin(axis=1)
+    nodes, distances = nodes[:, beside], distances[np.arange(len(beside)), beside]
+    halfway = lumen.at((path[:3] + nodes[:3]).T / 2)
+    no_waist = (halfway >= 0) & (lumen.depths[halfway] >= WAIST * np.minimum(path[3], nodes[3]))
+    inside = distances <= nodes[3]
+    return beside, inside, inside | (no_waist & (distances <= path[3] + nodes[3]))

@@ -67,7 +67,7 @@ def _binary_forks(tree: Tree) -> tuple[Vectors, Indices]:
     """
     chords = unit(tree.ends - tree.starts)
     added: list[Vectors] = []
-    rows = []
+    rows: list[tuple[int, ...]] = []
     for fork in np.flatnonzero(tree.child_counts).tolist():
         stem, children = fork, list(tree.children[fork])
         while len(children) > 2:

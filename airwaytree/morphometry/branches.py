@@ -77,7 +77,7 @@ def measure_branches(tree: Tree) -> BranchMeasures:
     )
 
 
-def _ratio(above: Floats, below: Floats) -> Floats:
+def _ratio(above: np.ndarray, below: np.ndarray) -> Floats:
     return above / np.where(below > 0, below, np.nan)
 
 
