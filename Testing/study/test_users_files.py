@@ -109,11 +109,11 @@ def test_a_run_on_one_case_does_not_destroy_the_table_of_all(inputs, out):
     assert statuses(run_study([inputs], out)) == ["current", "current"]
 
 
-def write_stand_in_scene(path, analysis):
+def write_stand_in_scene(path, analysis, case):
     path.write_text(str(len(analysis.tree)))
 
 
-def refuse_scene(path, analysis):
+def refuse_scene(path, analysis, case):
     raise OSError(28, "No space left on device")
 
 

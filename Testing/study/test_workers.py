@@ -10,8 +10,8 @@ from airwaytree.study import run_study
 from Testing.study.helpers import contents, rows_of, save_tree, statuses
 
 
-def die_on_case_a(path, analysis):
-    if path.parent.parent.name == "a":
+def die_on_case_a(path, analysis, case):
+    if case == "a":
         os._exit(9)
     path.write_text("scene")
 

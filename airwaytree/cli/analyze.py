@@ -71,7 +71,7 @@ def _with_lungs(arguments: argparse.Namespace) -> Case:
     return replace(cases[0], lung_mask=arguments.lung_mask)
 
 
-def _write_scene(path: Path, analysis: "Analysis") -> None:
+def _write_scene(path: Path, analysis: "Analysis", case: str) -> None:
     from airwaytree.scene import write_scene_file
 
-    write_scene_file(path, analysis)
+    write_scene_file(path, analysis, case)

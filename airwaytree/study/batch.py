@@ -50,7 +50,7 @@ def run_study(
     out = Path(out)
     _check_output(inputs, out)
     cases = find_cases(inputs, out)
-    bundled = [file_digest(path) for path in sorted(_BUNDLED_DATA.glob("*")) if path.is_file()]
+    bundled = [file_digest(path) for path in sorted(_BUNDLED_DATA.rglob("*")) if path.is_file()]
     maker = digest([__version__, settings, bundled])
     with locked(out):
         keys, study = identities(cases), ResultFolder(out)

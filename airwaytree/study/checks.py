@@ -9,7 +9,7 @@ from airwaytree.study.ratio import LEAST_BRANCHES, ratio_diameters
 from airwaytree.tree import Note
 
 SURE = 0.9  # a segment named with less confidence is worth a look
-ROUTINE = ("cavities-filled", "loops-cut", "spurs-pruned")  # nearly every mask needs these repairs
+ROUTINE = ("cavities-filled", "islands-left-out", "loops-cut", "spurs-pruned")  # most masks need these repairs
 SHARING_A_STEM = [code for code in SEGMENTS if BRONCHI[code].parent in SEGMENTS]  # usually, so never missed
 MOST_PLACES_LISTED = 5
 

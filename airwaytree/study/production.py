@@ -35,7 +35,7 @@ def produce(task: Task, results: ResultFolder, edits: list[Path], record: dict[s
 
                 write_report(staged / layout.REPORT, analysis, case.name, lung_volume)
             if task.write_scene:
-                task.write_scene(staged / layout.SCENE, analysis)
+                task.write_scene(staged / layout.SCENE, analysis, task.folder.name)  # a name that is safe in files
         moved = results.publish(staged, record)
     messages = [note.message for note in analysis.notes if note.flag in ("tree-edited", "correction-unmatched")]
     return " ".join(messages + [f"Your changed file is now {path}." for path in moved])

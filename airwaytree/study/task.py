@@ -17,7 +17,7 @@ from airwaytree.study.settings import Settings
 if TYPE_CHECKING:
     from airwaytree.study.analysis import Analysis
 
-SceneWriter = Callable[[Path, "Analysis"], object]
+SceneWriter = Callable[[Path, "Analysis", str], object]  # the file, the analysis and the case's name
 
 
 class Outcome(NamedTuple):
