@@ -6,6 +6,7 @@ python run.py benchmark           speed, beside the peers
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -14,6 +15,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+DEBIAN_PACKAGES = [
+    *("libegl1", "libegl-mesa0", "libgl1", "libgl1-mesa-dri"),
+    *("libx11-6", "libxkbcommon0", "libdbus-1-3", "libfontconfig1", "libglib2.0-0", "fonts-dejavu-core"),
+]
 
 
 def python(*arguments: str, folder: Path | None = ROOT) -> None:
@@ -35,8 +40,26 @@ def install(extra: str | None = None) -> None:
     stamp.write_bytes(wanted)
 
 
+def install_system_libraries() -> None:
+    """What rendering and Qt need without a screen. Desktop machines have it; bare Debian containers do not."""
+    if not shutil.which("apt-get"):
+        return
+    query = subprocess.run(
+        ["dpkg-query", "-Wf", "${db:Status-Status} ", *DEBIAN_PACKAGES], capture_output=True, text=True
+    )
+    if query.returncode == 0 and set(query.stdout.split()) == {"installed"}:
+        return
+    command = ["apt-get", "install", "--yes", "--quiet", "--no-install-recommends", *DEBIAN_PACKAGES]
+    if os.geteuid() == 0:
+        subprocess.check_call(["apt-get", "update", "--quiet"])
+        subprocess.check_call(command, env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"})
+    else:
+        print("If the Slicer tests cannot start, run: sudo", *command, file=sys.stderr)
+
+
 def main(arguments: list[str]) -> None:
     if arguments[:1] == ["test"]:
+        install_system_libraries()
         install("test")
         python("-m", "ruff", "check", ".")
         python("-m", "ruff", "format", "--check", ".")

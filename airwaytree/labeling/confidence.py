@@ -23,7 +23,8 @@ def confidences(anatomy: Anatomy, probabilities: Floats, pins: dict[int, str]) -
     of_segment = (probabilities * SAME_SEGMENT[territories]).sum(axis=1)
     confidence = np.where(named_central, probabilities[rows, territories], of_segment).clip(max=_MOST)
 
-    rivals = np.where(SEGMENT_OF < 0, probabilities, 0)
+    # A segment's rivals are the other segments; above them, the other central bronchi are too.
+    rivals = np.where((SEGMENT_OF < 0) & (SEGMENT_OF[territories, None] < 0), probabilities, -1)
     rivals[:, SEGMENTS] = probabilities @ WITHIN[:, SEGMENTS]
     rivals[rows, np.where(SEGMENT_OF[territories] < 0, territories, SEGMENT_OF[territories])] = -1
     runners_up: Codes = [CODES[rival] for rival in rivals.argmax(axis=1)]

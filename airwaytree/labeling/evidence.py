@@ -13,7 +13,7 @@ from airwaytree.labeling.territories import CODES, SAME_SEGMENT, WITHIN
 from airwaytree.labeling.training import Lesson
 
 # The networks and the search see this many branches; smaller ones take their parents' names.
-CORE_BRANCHES = 256
+CORE_BRANCHES = 192
 _FLOOR = 1e-3  # added to probabilities, so that no one branch can decide everything
 
 # A territory's score is the sum of the outputs for it and for all that hold it, so related territories learn together.

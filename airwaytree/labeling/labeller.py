@@ -25,6 +25,7 @@ from airwaytree.tree import Note, Tree
 
 PLAUSIBLE_SIZES = (0.6, 1.45)  # times the atlas's size
 _FORBIDDEN = -1e6
+_MOSTLY_LEAKED = "No names were given: most of the mask has leaked out of the airway. Correct the segmentation."
 
 
 def name_bronchi(
@@ -46,6 +47,8 @@ def name_bronchi(
     pins, notes = consistent_pins(tree, {int(branch): parse(code) for branch, code in (pins or {}).items()})
     core, index = core_of(tree, list(pins))
     core_pins = {int(index[branch]): code for branch, code in pins.items()}
+    if tree.lengths[tree.leaked].sum() > 0.5 * tree.lengths.sum():
+        return _withheld(tree, pins, Note("mostly-leaked", _MOSTLY_LEAKED))
     if len(core) == 1:
         return _withheld(tree, pins, Note("no-fork", "No names were given: the tree has no fork to go by."))
     axes, note = orient(atlas.pose, Sketch.of(core), orientation)

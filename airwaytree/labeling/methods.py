@@ -62,7 +62,7 @@ DEFAULT = Method(
     hypotheses=3,
     evidence_weight=1,
     geodesic_weight=3,
-    stem_cost=1.5,
+    stem_cost=1,
     presence_bonus=3,
 )
 

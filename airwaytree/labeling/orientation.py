@@ -14,7 +14,7 @@ ORIENTATIONS = ("header", "anatomy", "situs-inversus")
 
 # In log odds. Most headers are right, so one is overruled only by clear evidence.
 _CONTRADICTION = 4.0
-_NOT_AN_AIRWAY_TREE = -4.0
+_NOT_AN_AIRWAY_TREE = -3.0
 
 
 class Orientation(NamedTuple):

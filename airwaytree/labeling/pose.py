@@ -16,7 +16,7 @@ from airwaytree.labeling.features import POSE_INPUTS, pose_features
 from airwaytree.labeling.network import Weights, initial_weights, predict
 from airwaytree.labeling.sketch import Sketch
 from airwaytree.labeling.training import Lesson
-from airwaytree.labeling.variation import tilt, warped
+from airwaytree.labeling.variation import scrambled, tilt
 
 # All 48 ways to order and flip the axes. The first is the identity, and the first eight only flip.
 AXES = np.array(
@@ -88,9 +88,10 @@ def lesson(example: Example, rng: np.random.Generator) -> Lesson:
     """One upright view, tilted, and wrong ones: flipped, permuted, and scrambled into no airway tree at all."""
     sketch = _central(example.sketch)
     wrong = [MIRROR if rng.random() < 0.4 else AXES[rng.integers(1, 8)], AXES[rng.integers(1, len(AXES))]]
-    features = pose_features(sketch, np.array([np.eye(3), *wrong]) @ tilt(rng, 9))
-    if rng.random() < 0.3:
-        features[2] = pose_features(_scrambled(sketch, rng), AXES[:1])[0]
+    stretch = np.diag(rng.lognormal(0, 0.1, 3))  # as in a narrow chest, or with a wrong voxel spacing
+    features = pose_features(sketch, np.array([np.eye(3), *wrong]) @ tilt(rng, 9) @ stretch)
+    if rng.random() < 0.4:
+        features[2] = pose_features(scrambled(sketch, rng), AXES[:1])[0]
 
     def loss_gradient(outputs: Floats) -> Floats:
         gradient = np.zeros_like(outputs)
@@ -104,7 +105,3 @@ def lesson(example: Example, rng: np.random.Generator) -> Lesson:
 
 def _central(sketch: Sketch) -> Sketch:
     return sketch.pruned(sketch.largest(_CENTRAL_BRANCHES))[0]
-
-
-def _scrambled(sketch: Sketch, rng: np.random.Generator) -> Sketch:
-    return warped(sketch, rng, strength=rng.uniform(7, 14))

@@ -15,8 +15,8 @@ from airwaytree.labeling.variation import varied
 Progress = Callable[[int, int, str], None]
 
 NETWORKS = 3
-STEPS = 5000
-_RATE, _ADAPTING_RATE = 3e-3, 3e-4
+STEPS = 3000
+_RATE, _ADAPTING_RATE = 6e-3, 6e-4
 _ADAPTING_STEPS_AN_EXAMPLE = 30
 _HELD_OUT = 0.06  # the share of subjects that each network does not see, on which it is calibrated
 

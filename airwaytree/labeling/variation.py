@@ -22,6 +22,7 @@ def varied(example: Example, rng: Random) -> Example:
         (_one_lung, 0.04),
         (_thinned, 1.0),
         (_with_spur, 0.15),
+        (_with_spur, 0.05),
         (_with_short_branches_collapsed, 0.3),
     ):
         if rng.random() < chance and len((changed := change(example, rng)).sketch) > 2:
@@ -42,6 +43,16 @@ def warped(sketch: Sketch, rng: Random, strength: float = STRENGTH) -> Sketch:
     top = ends[0] - chords[0] * rng.uniform(0.05, 1.6)  # scans start anywhere between the larynx and the carina
     shear = np.eye(3) + strength * (np.diag(rng.normal(0, 0.08, 3)) + rng.normal(0, 0.03, (3, 3)))
     return Sketch(sketch.parents, ends, top).moved(shear @ tilt(rng, 3 * strength), strength * rng.normal(0, 2, 3))
+
+
+def scrambled(sketch: Sketch, rng: Random) -> Sketch:
+    """No airway tree: warped past all likeness, or grown downwards at random on the same topology."""
+    if rng.random() < 0.4:
+        return warped(sketch, rng, strength=rng.uniform(8, 14))
+    depths = (sketch.ancestry >= 0).sum(axis=1)[:, None] - 1
+    headings = unit(sketch.above @ (depths.clip(max=1) * rng.normal(0, rng.uniform(0.2, 1), (len(sketch), 3))) - [0, 0, 1])
+    chords = headings * rng.uniform(0.6, 0.95) ** depths * rng.lognormal(0, rng.uniform(0, 0.5), depths.shape)
+    return Sketch(sketch.parents, sketch.above @ chords, np.zeros(3)).moved(40 * np.eye(3))
 
 
 def tilt(rng: Random, degrees: float) -> Floats:
