@@ -1,12 +1,12 @@
-"""The finished centerlines: centred, meeting at the true forks, pruned, smooth and inside the lumen."""
+"""The finished centerlines: centred, meeting at the true forks, pruned and smooth."""
 
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Indices, Vectors
-from airwaytree.centerline.axes import centre_axes, end_lines, fit_forks, fit_tips, join
+from airwaytree.arrays import Flags, Indices
+from airwaytree.centerline.axes import centre_axes, end_lines
+from airwaytree.centerline.ends import fit_forks, fit_tips, join
 from airwaytree.centerline.graphs import follow
 from airwaytree.centerline.lumen import Lumen
 from airwaytree.centerline.profiles import resampled, smoothed
@@ -15,7 +15,6 @@ from airwaytree.centerline.skeleton import THIN_VOXELS, Skeleton
 from airwaytree.tree import Tree
 
 MIN_STEM_RADII = 0.5  # two forks closer than this, or than a voxel and a half, are one trifurcation
-_NEARBY = np.array(list(product(range(-2, 3), repeat=3)))
 
 
 def fit_curves(skeleton: Skeleton, lumen: Lumen) -> tuple[Tree, int]:
@@ -32,25 +31,6 @@ def fit_curves(skeleton: Skeleton, lumen: Lumen) -> tuple[Tree, int]:
     tree = resampled(_without_stubs(tree, stubs), lumen.voxel_mm)
     tree = replace(tree, points=smoothed(tree, (0.5 * tree.radii / lumen.voxel_mm).clip(min=1)))
     return tree, pruned
-
-
-def into_lumen(points: Vectors, lumen: Lumen) -> tuple[Vectors, Flags]:
-    """The points moved as little as possible into voxels of the mask, and which are too far from any for that."""
-    places = points / lumen.spacing
-    voxels = np.rint(places)
-    outside = np.flatnonzero(~in_mask(points, lumen))
-    nearby = voxels[outside, None] + _NEARBY
-    distances = (((np.abs(nearby - places[outside, None]) - 0.5).clip(min=0) * lumen.spacing) ** 2).sum(axis=2)
-    distances[~in_mask(nearby * lumen.spacing, lumen)] = np.inf
-    stranded = np.zeros(len(points), dtype=bool)
-    stranded[outside] = np.isinf(distances).all(axis=1)
-    voxels[outside] += _NEARBY[distances.argmin(axis=1)] * ~stranded[outside, None]
-    return places.clip(voxels - 0.48, voxels + 0.48) * lumen.spacing, stranded
-
-
-def in_mask(points: Vectors, lumen: Lumen) -> Flags:
-    voxels = lumen.at(points)
-    return (voxels >= 0) & ~lumen.filled[voxels]
 
 
 def _fit(skeleton: Skeleton, owners: Indices, lumen: Lumen) -> tuple[Tree, Flags]:

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Indices, Vectors
+from airwaytree.arrays import Indices, Vectors
 from airwaytree.centerline.bridges import bridge_pieces
 from airwaytree.centerline.cells import Cells, cells_of
-from airwaytree.centerline.curves import fit_curves, in_mask, into_lumen
+from airwaytree.centerline.curves import fit_curves
 from airwaytree.centerline.leaks import find_leaks
 from airwaytree.centerline.loops import cut_loops, find_contacts
-from airwaytree.centerline.lumen import Lumen, lumen_of
+from airwaytree.centerline.lumen import lumen_of
 from airwaytree.centerline.mask import Mask
+from airwaytree.centerline.placing import branches_of_cells, placed_in_lumen
 from airwaytree.centerline.reading import read_mask
 from airwaytree.centerline.reporting import leak_notes, left_out_notes, narrowing_notes, repair_notes
 from airwaytree.centerline.root import find_root, with_plain_trunk
@@ -62,11 +63,8 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
     tree, pruned = fit_curves(skeleton, lumen)
 
     gaps = _gaps(skeleton, pieces)
-    over_gap = _over_gaps(tree, gaps, lumen)
-    points, stranded = into_lumen(tree.points, lumen)
-    tree = replace(tree, points=np.where(over_gap[:, None], tree.points, points), bridged=over_gap | stranded)
-
-    cell_branches = _cell_branches(tree, cells)
+    tree = placed_in_lumen(tree, gaps, lumen)
+    cell_branches = branches_of_cells(tree, cells)
     volumes = np.bincount(cell_branches + 1, cells.counts, len(tree) + 1)[1:] * lumen.voxel_mm**3
     depths = np.maximum.reduceat(tree.radii, tree.offsets[:-1])
     tree = replace(tree, leaked=find_leaks(tree, depths, volumes, cells.centres[contacts[:, 0]]))
@@ -111,26 +109,7 @@ def _skeleton(cells: Cells, root: int) -> tuple[Skeleton, Indices, int]:
     return without_end_caps(with_plain_trunk(skeleton)), contacts, cuts
 
 
-def _cell_branches(tree: Tree, cells: Cells) -> Indices:
-    """The branch whose tube is nearest to each cell, going through the lumen, or -1."""
-    voxels = cells.lumen.at(tree.points)
-    inside = np.flatnonzero(voxels >= 0)
-    sources, firsts = np.unique(cells.of_voxel[voxels[inside]], return_index=True)
-    points = inside[firsts]
-    owners = cells.graph.nearest(sources, np.minimum(tree.radii[points], cells.depths[sources]))
-    return np.append(tree.point_branches[points], -1)[owners]
-
-
 def _gaps(skeleton: Skeleton, pieces: Indices) -> Vectors:
     """(G, 2, 3) the two ends of each bridge that the skeleton crosses."""
     links = np.column_stack([skeleton.nodes[skeleton.parents[1:]], skeleton.nodes[1:]])
     return skeleton.cells.centres[links[pieces[links[:, 0]] != pieces[links[:, 1]]]]
-
-
-def _over_gaps(tree: Tree, gaps: Vectors, lumen: Lumen) -> Flags:
-    over = np.zeros(len(tree.points), dtype=bool)
-    outside = ~in_mask(tree.points, lumen)
-    for one, other in gaps:
-        distances = np.linalg.norm(tree.points - (one + other) / 2, axis=1)
-        over |= (outside & (distances <= np.linalg.norm(one - other))) | (distances == distances.min())
-    return over

@@ -84,6 +84,8 @@ def _read(header: "Header", source: str, path: Path | None, labels: str | None) 
 
 def _size(header: "Header", source: str) -> tuple[int, int, int]:
     size = header.GetSize()
+    if prod(size) == 1:  # how Slicer saves a segmentation with nothing in it
+        raise InputError(f"{source} is empty. Segment the airways first.")
     if len(size) < 3 or min(size[:3]) < 2:
         raise NotAMaskError(f"{source} is a 2D image. Give the whole 3D mask.")
     if prod(size[3:]) > 1:
