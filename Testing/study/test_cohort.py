@@ -11,6 +11,7 @@ from airwaytree import Tree
 from airwaytree.cli.main import main
 from airwaytree.labeling.nomenclature import describe
 from airwaytree.study import airway_to_lung_ratio, analyze, analyze_tree, load_trees, run_study, segmentation_of
+from airwaytree.study.checks import things_to_check
 from airwaytree.study.ratio import RATIO_COLUMN
 from airwaytree.study.summary import bronchus_rows, case_row
 from Testing.study.helpers import rows_of, save_mask, save_tree
@@ -66,6 +67,14 @@ def test_counts_and_diameters_match_the_synthetic_truth(analysis, airways):
     assert all(row[f"count_{lobe}"] == count for lobe, count in Counter(truth["lobe"]).items() if lobe)
     assert (row["diameter_Trachea_mm"], row["diameter_RB6_mm"]) == pytest.approx((15.6, 4.4), abs=0.02)
     assert sum(value for key, value in row.items() if key.endswith("_share")) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_tree_cut_short_says_which_segments_it_cannot_show(analysis, airways):
+    assert "segments-not" not in case_row(analysis)["flags"]
+    cut = analyze_tree(airways.tree.simplified(np.array(airways.columns["lobe"]) != "RML")[0])
+    assert case_row(cut)["segments_named"] == 16
+    assert any("RB4, RB5" in note.message for note in things_to_check(cut))
+    assert "ratio-from-few-branches" in dict(things_to_check(analyze_tree(binary_tree(3)), 4e6))
 
 
 def test_leaks_and_unforked_joints_are_not_counted():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from airwaytree.labeling.nomenclature import BRONCHI, SEGMENTS
-from airwaytree.labeling.patterns import NOT_FOUND
+from airwaytree.labeling.patterns import NOT_ASSESSABLE, NOT_FOUND
 from airwaytree.study.analysis import Analysis
 from airwaytree.study.ratio import LEAST_BRANCHES, ratio_diameters
 from airwaytree.tree import Note
@@ -20,9 +20,12 @@ def things_to_check(analysis: Analysis, lung_volume_mm3: float | None = None) ->
     notes += [note for note in analysis.notes if note.flag not in ROUTINE and note.message != withheld]
     if unsure := _unsure_segments(analysis):
         notes.append(Note("unsure-names", f"Named with a confidence below {SURE:.0%}: {', '.join(unsure)}."))
-    if missing := segments_not_found(analysis):
+    if missing := segments_that_are(NOT_FOUND, analysis):
         message = f"Not found in the segmentation, so absent, plugged or missed: {', '.join(missing)}."
         notes.append(Note("segments-not-found", message))
+    if not withheld and (beyond := segments_that_are(NOT_ASSESSABLE, analysis)):
+        message = f"Not assessable, because the segmentation stops short of them: {', '.join(beyond)}."
+        notes.append(Note("segments-not-assessable", message))
     if places := _abrupt_ends(analysis):
         notes.append(Note("ends-abruptly", f"Wide airways end abruptly, cut off or blocked: {'; '.join(places)}."))
     if lung_volume_mm3 and (count := len(ratio_diameters(analysis.tree))) < LEAST_BRANCHES:
@@ -31,9 +34,8 @@ def things_to_check(analysis: Analysis, lung_volume_mm3: float | None = None) ->
     return notes
 
 
-def segments_not_found(analysis: Analysis) -> list[str]:
-    presence = analysis.naming.presence
-    return [code for code in SEGMENTS if code not in SHARING_A_STEM and presence.get(code) == NOT_FOUND]
+def segments_that_are(presence: str, analysis: Analysis) -> list[str]:
+    return [code for code in SEGMENTS if code not in SHARING_A_STEM and analysis.naming.presence.get(code) == presence]
 
 
 def _unsure_segments(analysis: Analysis) -> list[str]:

@@ -4,9 +4,9 @@ import numpy as np
 
 from airwaytree.arrays import Flags
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES, SEGMENTS
-from airwaytree.labeling.patterns import PRESENT
+from airwaytree.labeling.patterns import NOT_FOUND, PRESENT
 from airwaytree.study.analysis import Analysis
-from airwaytree.study.checks import SHARING_A_STEM, segments_not_found, things_to_check
+from airwaytree.study.checks import SHARING_A_STEM, segments_that_are, things_to_check
 from airwaytree.study.provenance import provenance
 from airwaytree.study.ratio import RATIO_COLUMN, airway_to_lung_ratio
 from airwaytree.study.spreadsheet import Row
@@ -29,7 +29,7 @@ def case_row(analysis: Analysis, lung_volume_mm3: float | None = None) -> Row:
         "lowest_segment_confidence": min(
             (r["confidence"] for r in segments if r["confidence"] is not None), default=None
         ),
-        "segments_not_found": "; ".join(segments_not_found(analysis)),
+        "segments_not_found": "; ".join(segments_that_are(NOT_FOUND, analysis)),
         "variants": " ".join(naming.pattern),
         **{f"diameter_{code}_mm": bronchi[code]["diameter_mm"] for code in MAIN_BRONCHI},
         **{f"rule_{rule}_share": share for rule, share in enumerate(rule_shares(analysis))},
