@@ -14,7 +14,8 @@ PHANTOMS = 12
 
 def on_phantoms():
     print(
-        "| Voxels, mm | Exact topology | Angle error, median / 95th, degrees | Worst diameter error from 4 voxels "
+        "| Voxels, mm | Exact topology | Angle error, median / 95th, degrees | "
+        "Worst diameter error from 4 voxels, coarsest / finest axis "
         "| With dents and a tunnel | With touching tips |\n|---|---|---|---|---|---|"
     )
     for number, spacing in enumerate(SPACINGS):
@@ -27,11 +28,11 @@ def on_phantoms():
             damaged += matching(truth, extract_tree(voxelise(truth, spacing, shift, holes=holes))) is not None
             touching += matching(pair, extract_tree(voxelise(pair, spacing))) is not None
         exact = [result for result in found if result]
-        angles, _, diameters = map(np.concatenate, zip(*exact, strict=True))
+        angles, _, diameters, finer = map(np.concatenate, zip(*exact, strict=True))
         print(
             f"| {' x '.join(map(str, spacing))} | {len(exact)}/{PHANTOMS} | {np.median(angles):.2f} / "
-            f"{np.percentile(angles, 95):.2f} | {np.abs(diameters).max():.1%} | {damaged}/{PHANTOMS} | "
-            f"{touching}/{PHANTOMS} |",
+            f"{np.percentile(angles, 95):.2f} | {np.abs(diameters).max():.1%} / {np.nanmax(np.abs(finer)):.1%} | "
+            f"{damaged}/{PHANTOMS} | {touching}/{PHANTOMS} |",
             flush=True,
         )
 

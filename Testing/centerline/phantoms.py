@@ -90,6 +90,7 @@ class Errors(NamedTuple):
     angles: np.ndarray  # degrees, of alpha1 and alpha2
     rolls: np.ndarray
     diameters: np.ndarray  # relative, for tubes at least 4 voxels wide along every axis
+    finer_diameters: np.ndarray  # and along the finest
 
 
 def errors(truth, found, spacing):
@@ -101,7 +102,9 @@ def errors(truth, found, spacing):
     angles = np.abs(forks.angles[rows] - true_forks.angles)
     widths = 2 * truth.radii[truth.offsets[:-1]]
     diameters = measure_branches(found).diameters[match] / widths - 1
-    return Errors(angles[:, :2].ravel(), angles[1:, 2], diameters[widths >= 4 * max(spacing)])
+    return Errors(
+        angles[:, :2].ravel(), angles[1:, 2], *(diameters[widths >= 4 * pick(spacing)] for pick in (max, min))
+    )
 
 
 def _across(tree, branch, rng):

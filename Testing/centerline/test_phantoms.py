@@ -42,7 +42,7 @@ def test_branch_count_angles_and_diameters(spacing):
         assert points_outside(tree, image) == 0
         found.append(errors(truth, tree, spacing))
     assert None not in found
-    angles, _, diameters = map(np.concatenate, zip(*found, strict=True))
+    angles, _, diameters, _ = map(np.concatenate, zip(*found, strict=True))
     assert np.median(angles) <= 1
     assert np.percentile(angles, 95) <= 4
     assert np.abs(diameters).max() <= 0.05

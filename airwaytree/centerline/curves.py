@@ -14,6 +14,7 @@ from airwaytree.centerline.pruning import find_spurs
 from airwaytree.centerline.skeleton import THIN_VOXELS, Skeleton
 from airwaytree.tree import Tree
 
+FORK_RADII = 1.7  # this close to a fork the lumens are merged, and their centroids say little
 MIN_STEM_RADII = 0.5  # two forks closer than this, or than a voxel and a half, are one trifurcation
 
 
@@ -60,7 +61,8 @@ def _fit(skeleton: Skeleton, owners: Indices, lumen: Lumen) -> tuple[Tree, Flags
     thin_tips = axes.ends + distal.directions * to_last_voxel[:, None]
     ends[leaves] = np.where(radii[leaves, None] < THIN_VOXELS * lumen.voxel_mm, thin_tips[leaves], tips[1:])
     overshoot = np.einsum("ij,ij->i", axes.ends - ends, distal.directions)
-    clear = np.where(leaves, overshoot + radii / 2, np.maximum(radii, np.linalg.norm(ends - raw.ends, axis=1)))
+    around_fork = np.maximum(FORK_RADII * radii - lumen.voxel_mm, np.linalg.norm(ends - raw.ends, axis=1))
+    clear = np.where(leaves, overshoot + radii / 2, around_fork)
     return join(axes, tips[0], ends, clear), stubs
 
 
