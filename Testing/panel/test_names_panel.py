@@ -8,6 +8,7 @@ from airwaytree.scene.sample import load_sample
 from Testing.scene.fixtures import (
     add_labelmap,
     add_segmentation,
+    click_in_a_view,
     erase_lowest_slices,
     labels_of,
     lung_image,
@@ -26,15 +27,6 @@ def user(user_at):
     user.logic.process(node)
     user.apply()
     return user
-
-
-def click_in_a_view(scene, point):
-    """What Slicer's views do with a click while a point is being placed."""
-    interaction = scene.GetFirstNodeByClass("vtkMRMLInteractionNode")
-    assert interaction.GetCurrentInteractionMode() == interaction.Place
-    placing = scene.GetNodeByID(scene.GetFirstNodeByClass("vtkMRMLSelectionNode").GetActivePlaceNodeID())
-    placing.AddControlPointWorld(list(point))
-    interaction.SwitchToViewTransformMode()
 
 
 def test_one_click_names_the_sample_and_two_more_correct_a_name(scene, user_at):

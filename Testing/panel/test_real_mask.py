@@ -1,9 +1,10 @@
 import numpy as np
+import SimpleITK as sitk
 import slicer
 
 from airwaytree.labeling.nomenclature import SEGMENTS
 from airwaytree.study import analyze
-from Testing.scene.fixtures import column, labels_of, save_and_reload
+from Testing.scene.fixtures import add_labelmap, click_in_a_view, column, labels_of, save_and_reload
 
 
 def test_both_panels_on_a_real_mask(real_data, scene, user_at, tmp_path):
@@ -41,3 +42,42 @@ def test_the_airway_is_found_among_many_segments(real_data, scene, user_at):
     user.apply()
     assert "taken to be: airway" in user.read("summaryLabel")
     assert {row[0] for row in user.rows()} == set(analyze(path).naming.names) - {None}
+
+
+def test_the_other_workflows_on_real_masks(real_data, scene, user_at, tmp_path):
+    folder = real_data / "with-lobes" / "medrad-1"
+    for path in (real_data / "masks" / "atm-002.nii.gz", folder / "airway.nii.gz", folder / "RLL.nii.gz"):
+        add_labelmap(sitk.ReadImage(path), path.name)
+    user = user_at("AirwayAtlasLabeling")
+    user.choose("inputSelector", "airway")
+    user.apply()
+    tree = user.logic.analysis(user.panel.node).tree
+    user.expand("routeSection")
+    for click, then in [
+        (lambda: user.click_row("RB6"), "curveButton"),
+        (lambda: user.click_row("RB9"), "renameButton"),
+        (lambda: (user.click("pickButton"), click_in_a_view(scene, tree.ends[-1])), "deleteButton"),
+        (lambda: (user.click("placeTargetButton"), click_in_a_view(scene, tree.ends[-9])), "routeButton"),
+    ]:
+        click()
+        user.click(then)
+        assert not user.read("statusLabel")
+    assert {"route", "curve.RB6"} <= set(user.panel.results) and len(user.panel.case.choices.steps) == 2
+    user.click("addToAtlasButton", tmp_path / "mine.npz")
+    user.wait()
+    assert user.read("statusLabel").startswith("Added to")
+
+    hmm = user_at("AirwayTreeHMM")
+    hmm.choose("inputSelector", "atm-002")
+    hmm.apply()
+    hmm.type("rulesBox", "2")
+    hmm.click("fitLoadedButton")
+    hmm.wait()
+    assert hmm.panel.model.provenance["trees"] == 2
+    hmm.expand("advancedSection")
+    hmm.expand("growSection")
+    hmm.choose("lungSelector", "RLL")
+    hmm.click("growButton")
+    hmm.wait()
+    assert hmm.panel.case.name == "Synthetic tree 0", hmm.read("statusLabel")
+    assert hmm.panel.results["branches"].GetNumberOfRows() > 50

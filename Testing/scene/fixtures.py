@@ -124,3 +124,12 @@ def save_and_reload(scene, path):
     assert scene.WriteToMRB(str(path))
     scene.Clear()
     assert scene.ReadFromMRB(str(path), True)
+
+
+def click_in_a_view(scene, point):
+    """What Slicer's views do with a click while a point is being placed."""
+    interaction = scene.GetFirstNodeByClass("vtkMRMLInteractionNode")
+    assert interaction.GetCurrentInteractionMode() == interaction.Place
+    placing = scene.GetNodeByID(scene.GetFirstNodeByClass("vtkMRMLSelectionNode").GetActivePlaceNodeID())
+    placing.AddControlPointWorld(list(point))
+    interaction.SwitchToViewTransformMode()

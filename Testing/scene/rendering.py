@@ -29,8 +29,6 @@ class View:
         self.interactor = vtk.vtkGenericRenderWindowInteractor()
         self.interactor.SetRenderWindow(self.window)
         self.node = headless.add_view()
-        self.node.SetBoxVisible(False)
-        self.node.SetAxisLabelsVisible(False)
         self.managers = slicer.vtkMRMLDisplayableManagerGroup()
         self.managers.Initialize(factory, self.renderer)
         self.managers.SetMRMLDisplayableNode(self.node)

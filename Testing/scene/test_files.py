@@ -43,6 +43,9 @@ def test_a_scene_file_holds_both_modules_results_and_can_be_corrected(scene, tmp
     assert nodes["rules.markups"].GetNumberOfControlPoints() == len(analysis.bifurcations)
     assert nodes["names.model"].GetPolyData().GetCellData().HasArray("segment")
     assert nodes["names.segmentation"].GetSegmentation().GetSegment("RB6").GetTerminology()
+    (camera,) = scene.GetNodesByClass("vtkMRMLCameraNode")
+    middle = (analysis.tree.points.min(axis=0) + analysis.tree.points.max(axis=0)) / 2
+    np.testing.assert_allclose(camera.GetFocalPoint(), middle, atol=0.01)
     labels = labels_of(nodes["names.markups"])
     NamesLogic().swap(nodes["names.segmentation"], "RB4", "RB5")
     np.testing.assert_allclose(labels_of(nodes["names.markups"])["RB4"], labels["RB5"], atol=1e-3)

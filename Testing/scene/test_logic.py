@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -10,9 +12,10 @@ from airwaytree.errors import InputError
 from airwaytree.labeling.nomenclature import BRONCHI, describe
 from airwaytree.scene import worker
 from airwaytree.scene.inputs import read_airways, segment_names
+from airwaytree.scene.name_results import review_table
 from airwaytree.scene.names_logic import NamesLogic
 from airwaytree.scene.rules_logic import RulesLogic
-from airwaytree.study import analyze
+from airwaytree.study import analyze, analyze_tree
 from airwaytree.synthetic import synthetic_airways
 from Testing.scene.fixtures import (
     add_labelmap,
@@ -103,12 +106,13 @@ def test_each_named_segment_holds_its_label_and_carries_terminology(scene):
     assert "SCT^70074004^" in nodes["segmentation"].GetSegmentation().GetSegment("RMB").GetTerminology()
 
 
-def test_doubtful_names_come_first(scene):
-    node = add_segmentation(sitk.BinaryErode(mask_image(), (1, 1, 1)))  # with few branches left to go by
-    table = names.process(node)["table"]
-    doubtful = np.array(column(table, "status")) == "doubtful"
-    assert doubtful[0] and not doubtful[doubtful.sum() :].any()
-    assert (np.diff(np.array(column(table, "confidence"))[doubtful]) > -0.011).all()
+def test_doubtful_names_come_first():
+    analysis = analyze_tree(synthetic_airways().tree)
+    doubts = {"LB6": 0.4, "RB4": 0.8}
+    confidence = np.array([doubts.get(name, 0.95) for name in analysis.naming.names])
+    table = review_table(replace(analysis, naming=replace(analysis.naming, confidence=confidence)))
+    assert table["name"][:4] == ["LB6", "RB4", "Trachea", "RMB"]
+    assert table["status"][:3] == ["doubtful", "doubtful", ""]
 
 
 @pytest.mark.parametrize("add", [add_labelmap, add_segmentation])

@@ -111,7 +111,8 @@ def _rows_of(table: Any) -> list[tuple[int, list[str]]]:
             table.GetValueByName(row, column).ToString()
             for column in ("branch", "name", "confidence", "status", "runner_up", "full_name")
         )
-        chance = "" if not confidence or isnan(float(confidence)) else f"{float(confidence):.0%}"
+        # Rounding up to 100% would promise certainty.
+        chance = "" if not confidence or isnan(float(confidence)) else f"{min(float(confidence), 0.99):.0%}"
         if name in BRONCHI and BRONCHI[name].level == "subsegment":  # the figure says nothing about its letter
             chance = _("{chance} for {segment}").format(chance=chance, segment=BRONCHI[name].parent)
         chance = {"pinned": _("pinned"), "doubtful": _("{chance}, check").format(chance=chance)}.get(status, chance)

@@ -60,7 +60,12 @@ class Headless:
         logic = slicer.vtkMRMLViewLogic()
         logic.SetMRMLApplicationLogic(self.application)
         logic.SetMRMLScene(self.scene)
-        return logic.AddViewNode("1")
+        view, camera = logic.AddViewNode("1"), slicer.vtkMRMLCameraNode()
+        view.SetBoxVisible(False)  # the box is around the origin, and a chest seldom is
+        view.SetAxisLabelsVisible(False)
+        camera.SetLayoutName(view.GetLayoutName())
+        self.scene.AddNode(camera)
+        return view
 
 
 @cache

@@ -20,7 +20,7 @@ from airwaytree.scene import worker
 from airwaytree.scene.choices import Choices
 from airwaytree.scene.i18n import tr as _
 
-_PROGRESS_LINE = re.compile(r"^progress (\d+) (\d+) ?(.*)$", re.MULTILINE)
+_PROGRESS_LINE = re.compile(r"^progress (\d+) (\d+) ?(.*)\n", re.MULTILINE)
 _ERROR_LINE = re.compile(r"^airwaytree: (.*)$", re.MULTILINE)
 
 
