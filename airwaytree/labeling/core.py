@@ -8,6 +8,7 @@ import numpy as np
 from airwaytree.arrays import Indices
 from airwaytree.labeling.evidence import CORE_BRANCHES
 from airwaytree.labeling.naming import Naming
+from airwaytree.labeling.sketch import weightiest
 from airwaytree.tree import Tree
 
 
@@ -15,12 +16,10 @@ def core_of(tree: Tree, pinned: Sequence[int]) -> tuple[Tree, Indices]:
     """The core, and each branch's index in it, or -1. Pinned branches are always in it."""
     needed = tree.sum_over_subtrees(np.isin(np.arange(len(tree)), [0, *pinned]))
     sound, index = tree.simplified(needed | ~tree.leaked)
-    reach = sound.sum_over_subtrees(sound.lengths)
     needed = np.isin(np.arange(len(sound)), index[needed])
-    # Siblings rank together, by their parent's subtree, so that the core ends at whole forks.
-    rank = np.append(np.inf, np.where(needed, np.inf, reach)[sound.parents[1:]])
-    order = np.lexsort((-reach, -rank))
-    core, core_index = sound.simplified(needed | np.isin(np.arange(len(sound)), order[:CORE_BRANCHES]))
+    keep = weightiest(sound.parents, sound.sum_over_subtrees(sound.lengths), sound.generations, CORE_BRANCHES)
+    keep[1:] |= needed[sound.parents[1:]]
+    core, core_index = sound.simplified(keep)
     return core, np.append(core_index, -1)[index]
 
 

@@ -15,6 +15,7 @@ from airwaytree.labeling.training import Lesson
 # The networks and the search see this many branches; smaller ones take their parents' names.
 CORE_BRANCHES = 192
 _FLOOR = 1e-3  # added to probabilities, so that no one branch can decide everything
+_ENSEMBLE_SHARPENING = 0.85  # the temperature is fitted to single networks, and averaging them softens them again
 
 # A territory's score is the sum of the outputs for it and for all that hold it, so related territories learn together.
 _POOLING = 0.5 * WITHIN.astype(np.float32)
@@ -28,11 +29,13 @@ def probabilities(networks: Sequence[Weights], temperature: float, sketch: Sketc
     """(B, territories) for a sketch in atlas space."""
     features = territory_features(sketch)[None]
     scores = [predict(weights, features, sketch.kinship)[0] @ _POOLING.T for weights in networks]
+    if len(networks) > 1:
+        temperature *= _ENSEMBLE_SHARPENING
     return softmax(np.array(scores, dtype=float) / temperature).mean(axis=0)
 
 
 def log_gains(probabilities: Floats) -> Floats:
-    """(B, territories) what the search gains by each choice. The segment matters most, the exact territory half as much."""
+    """(B, territories) what each choice gains the search: the segment counts most, the exact territory half."""
     return np.log(probabilities @ SAME_SEGMENT + _FLOOR) + 0.5 * np.log(probabilities + _FLOOR)
 
 
@@ -53,7 +56,7 @@ def lesson(example: Example) -> Lesson:
 
 def best_temperature(held_out: Sequence[tuple[Weights, Example]]) -> float:
     """The temperature at which networks' probabilities fit the segments of trees that they never saw."""
-    temperatures = np.geomspace(1, 6, 19)
+    temperatures = np.geomspace(0.7, 6, 32)
     fits = np.zeros(len(temperatures))
     for weights, example in held_out:
         example = core(example)

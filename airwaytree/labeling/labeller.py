@@ -51,7 +51,8 @@ def name_bronchi(
         return _withheld(tree, pins, Note("mostly-leaked", _MOSTLY_LEAKED))
     if len(core) == 1:
         return _withheld(tree, pins, Note("no-fork", "No names were given: the tree has no fork to go by."))
-    axes, note = orient(atlas.pose, Sketch.of(core), orientation)
+    header_known = all(note.flag != "orientation-missing" for note in tree.notes)
+    axes, note = orient(atlas.pose, Sketch.of(core), orientation, header_known)
     if axes is None:
         assert note
         return _withheld(tree, pins, note)

@@ -22,7 +22,7 @@ class Orientation(NamedTuple):
     note: Note | None  # why they must, or what users have to know about them
 
 
-def orient(pose: Weights, sketch: Sketch, setting: str) -> Orientation:
+def orient(pose: Weights, sketch: Sketch, setting: str, header_known: bool = True) -> Orientation:
     claimed = MIRROR if setting == "situs-inversus" else np.eye(3)
     odds = uprightness(pose, sketch, AXES[:8] @ claimed)
     if odds[0] < max(odds.max(), _CONTRADICTION):  # a permuted tree never looks clearly upright, so most skip these
@@ -37,6 +37,12 @@ def orient(pose: Weights, sketch: Sketch, setting: str) -> Orientation:
         return Orientation(best, Note("orientation-from-anatomy", message))
     if contradicted:
         return Orientation(None, Note("orientation-contradicted", _contradiction(best, setting)))
+    if not header_known and odds[0] - odds[1:].max() < _CONTRADICTION:
+        message = (
+            "No names were given: the file's header has no orientation, and the tree is too shallow to tell left from "
+            "right and front from back. Save the mask with the scan's header."
+        )
+        return Orientation(None, Note("orientation-unknown", message))
     if odds[0] < _NOT_AN_AIRWAY_TREE:
         message = (
             "No names were given: this does not look like a human airway tree that starts at the trachea or a main "

@@ -15,6 +15,7 @@ PRESENT, NOT_FOUND, NOT_ASSESSABLE = "present", "not found in the segmentation",
 LISTED = tuple(b.code for b in BRONCHI.values() if b.level not in ("subsegment", "trunk"))
 
 _SHORTEST_STEM_MM = 3.0  # two forks closer than this read as one
+_SUBSUPERIOR_DROP_MM = 5.0
 _UNVALIDATED = "This finding is not validated: no labelled data has such bronchi."
 
 
@@ -24,9 +25,12 @@ def variant_bronchi(anatomy: Anatomy, pins: dict[int, str]) -> dict[int, str]:
     headings = unit(Subtrees.of(sketch).centres - sketch.starts)
     variants = {}
     for segment, (_, *others) in anatomy.stems.items():
+        superior = anatomy.stems.get(f"{segment[:2]}6")
+        if superior is None or segment[2:] not in ("6", "9", "10"):
+            continue
         for stem in others:
-            trunk = CODES[territories[sketch.parents[stem]]]
-            if trunk in ("RBT", "LBT") and segment[2:] in ("9", "10") and headings[stem, 1] < -0.3:  # backwards
+            drop = sketch.starts[superior[0], 2] - sketch.starts[stem, 2]
+            if drop > _SUBSUPERIOR_DROP_MM and headings[stem, 1] < -0.3:  # below B6, and heading backwards
                 variants[stem] = f"{segment[:2]}*"
     carina = max((b for b, name in enumerate(anatomy.names) if name == "Trachea"), default=0)
     for branch in np.flatnonzero(np.isin(sketch.parents, sketch.ancestry[carina, 1:]) & (sketch.parents >= 0)):

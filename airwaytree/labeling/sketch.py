@@ -13,6 +13,7 @@ from airwaytree.arrays import Flags, Floats, Indices, Vectors
 from airwaytree.tree import Tree
 
 KINSHIP_STEPS = 6
+_DEPTH_DISCOUNT = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +83,7 @@ class Sketch:
         return self.only(remains), remains
 
     def largest(self, count: int) -> Flags:
-        """(B,) about `count` branches, connected to the root: the children of the largest subtrees."""
-        order = np.lexsort((-self.reach, -np.append(np.inf, self.reach[self.parents[1:]])))
-        return np.isin(np.arange(len(self)), order[:count])
+        return weightiest(self.parents, self.reach, (self.ancestry >= 0).sum(axis=1), count)
 
     @cached_property
     def kinship(self) -> Indices:
@@ -95,3 +94,12 @@ class Sketch:
 
     def to_tree(self) -> Tree:
         return Tree.from_branches(self.parents, list(np.stack([self.starts, self.ends], axis=1)))
+
+
+def weightiest(parents: Indices, reach: Floats, depths: Indices, count: int) -> Flags:
+    """(B,) `count` branches, connected to the root: the children of the forks with large subtrees, or near the root.
+
+    Nearness counts so that a poorly segmented lobe keeps its first forks.
+    """
+    rank = np.append(np.inf, (reach * _DEPTH_DISCOUNT**depths)[parents[1:]])
+    return np.isin(np.arange(len(parents)), np.lexsort((-reach, -rank))[:count])

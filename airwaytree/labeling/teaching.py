@@ -14,11 +14,11 @@ from airwaytree.labeling.variation import varied
 
 Progress = Callable[[int, int, str], None]
 
-NETWORKS = 3
+NETWORKS = 4
 STEPS = 3000
 _RATE, _ADAPTING_RATE = 6e-3, 6e-4
 _ADAPTING_STEPS_AN_EXAMPLE = 30
-_HELD_OUT = 0.06  # the share of subjects that each network does not see, on which it is calibrated
+_HELD_OUT = 0.05  # the share of subjects that each network does not see, on which it is calibrated
 
 
 @dataclass

@@ -18,6 +18,7 @@ def varied(example: Example, rng: Random) -> Example:
         (_with_tracheal_bronchus, 0.03),
         (_shallower, 0.5),
         (_down_to_subsegments, 0.15),
+        (_with_stunted_part, 0.35),
         (_resected, 0.1),
         (_one_lung, 0.04),
         (_thinned, 1.0),
@@ -37,6 +38,8 @@ def warped(sketch: Sketch, rng: Random, strength: float = STRENGTH) -> Sketch:
     chords = sketch.ends - sketch.starts
     turns = sketch.above @ (freedom * rng.normal(0, 0.05, (count, 3)))
     chords = (chords + np.cross(turns, chords)) * np.exp(freedom * rng.normal(0, 0.15, (count, 1)))
+    tips = sketch.child_counts == 0
+    chords[tips] *= rng.lognormal(-0.03, 0.25, (tips.sum(), 1))  # a segmentation may stop anywhere along them
     ends = sketch.ends[0] + sketch.above @ chords - chords[0]
     waves = np.sin(ends @ rng.normal(0, 1 / 45, (3, 3)) + rng.uniform(0, 2 * np.pi, 3))
     ends += strength * (waves @ rng.normal(0, 2.5, (3, 3)) + rng.normal(0, 0.7, (count, 3)))
@@ -50,7 +53,9 @@ def scrambled(sketch: Sketch, rng: Random) -> Sketch:
     if rng.random() < 0.4:
         return warped(sketch, rng, strength=rng.uniform(8, 14))
     depths = (sketch.ancestry >= 0).sum(axis=1)[:, None] - 1
-    headings = unit(sketch.above @ (depths.clip(max=1) * rng.normal(0, rng.uniform(0.2, 1), (len(sketch), 3))) - [0, 0, 1])
+    headings = unit(
+        sketch.above @ (depths.clip(max=1) * rng.normal(0, rng.uniform(0.2, 1), (len(sketch), 3))) - [0, 0, 1]
+    )
     chords = headings * rng.uniform(0.6, 0.95) ** depths * rng.lognormal(0, rng.uniform(0, 0.5), depths.shape)
     return Sketch(sketch.parents, sketch.above @ chords, np.zeros(3)).moved(40 * np.eye(3))
 
@@ -76,6 +81,12 @@ def _down_to_subsegments(example: Example, rng: Random) -> Example:
     segments = SEGMENT_OF[example.territories]
     in_subsegment = (segments >= 0) & (segments != example.territories)
     return example.pruned(~np.append(in_subsegment, False)[example.sketch.parents])
+
+
+def _with_stunted_part(example: Example, rng: Random) -> Example:
+    """One lobe or segment followed for only a few generations, as in a collapsed or poorly aerated part of the lung."""
+    inside = WITHIN[example.territories, NUMBER[rng.choice([*LOBES, "RML", "Lingula", "LUD", "RB6", "LB6"])]]
+    return example.pruned(example.sketch.above @ inside <= rng.integers(1, 5))
 
 
 def _resected(example: Example, rng: Random) -> Example:
