@@ -13,14 +13,6 @@ ROOT = HERE.parents[1]
 TOP = "AirwayTreeAnalysis-Slicer-5.12"
 MODULES = "lib/Slicer-5.12/qt-scripted-modules"
 
-# Loaded by every Python process that has its folder on PYTHONPATH, so by the panels' child processes too.
-ONLY_WHAT_SLICER_BUNDLES = """
-import sys
-sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
-for name in "matplotlib networkx skimage jinja2 tqdm threadpoolctl zlib_ng torch pyro pandas numba distributed".split():
-    sys.modules[name] = None
-"""
-
 
 def build(folder, *options):
     command = [sys.executable, "-I", ROOT / "Resources" / "build_archive.py", "--out", folder, *options]
@@ -67,9 +59,7 @@ def test_cmake_installs_every_file_of_the_package_and_the_modules(unpacked, tmp_
 
 @pytest.mark.parametrize("with_qt", [False, True])
 def test_the_unpacked_archive_runs_without_the_checkout_or_extra_packages(unpacked, tmp_path, with_qt):
-    (tmp_path / "site").mkdir()
-    (tmp_path / "site" / "sitecustomize.py").write_text(ONLY_WHAT_SLICER_BUNDLES)
     shutil.copytree(ROOT / "Testing/panel/desktop", tmp_path / "stand-ins/Testing/panel/desktop")
     arguments = [unpacked / TOP / MODULES, tmp_path / "stand-ins" if with_qt else "no-qt"]
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "stand-ins/Testing/panel/desktop/bundled_only")}
     subprocess.run([sys.executable, HERE / "run_installed.py", *arguments], cwd=tmp_path, env=environment, check=True)

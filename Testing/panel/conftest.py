@@ -1,11 +1,28 @@
+import os
+from pathlib import Path
+
 import pytest
 
+from airwaytree.panel import packages
 from Testing.panel.desktop.user import User
 from Testing.scene.fixtures import problems, scene  # noqa: F401
 
 
 @pytest.fixture
-def user_at(scene):  # noqa: F811
+def child_packages(monkeypatch):
+    """Child processes have only Slicer's own packages, and those that the panel has offered."""
+    ensure = packages.ensure
+
+    def offer(*modules):
+        monkeypatch.setenv("OFFERED_PACKAGES", " ".join([os.environ.get("OFFERED_PACKAGES", ""), *modules]))
+        ensure(*modules)
+
+    monkeypatch.setattr(packages, "ensure", offer)
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "desktop" / "bundled_only"))
+
+
+@pytest.fixture
+def user_at(scene, child_packages):  # noqa: F811
     """Opens a module's panel, leaving the one that was open."""
     users = {}
 

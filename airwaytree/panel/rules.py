@@ -78,11 +78,11 @@ class RulesPanel(Panel):
 
     def _fit_folder(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(self.widgets[0], _("A folder of masks, trees or results")):
-            packages.ensure("zlib_ng")
             self._fit([folder])
 
     def _fit(self, inputs: list[str] | None) -> None:
         engine = chosen_key(self.ui.engineBox)
+        packages.ensure("threadpoolctl", *(["zlib_ng"] if inputs else []))  # the second reads .nii.gz files
         if engine == "pyro":
             packages.ensure_pyro()
         self.watcher.watch(self.logic.start_fit(inputs, self.ui.rulesBox.value or None, engine), self._use_model)
