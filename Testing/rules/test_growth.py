@@ -137,4 +137,4 @@ def test_termination_weights_of_a_real_tree(real_data):
     folder = real_data / "with-lobes" / "medrad-1"
     lobes = [sitk.ReadImage(folder / f"{lobe}.nii.gz") > 0 for lobe in ("RUL", "RML", "RLL", "LUL", "LLL")]
     seen = observe_terminations(extract_tree(folder / "airway.nii.gz"), read_mask(sitk.NaryMaximum(lobes), "1-"))
-    assert seen.accuracy(fit_termination_weights([seen], "gaussian")) > 0.55  # half of all branches end
+    assert seen.accuracy(fit_termination_weights([seen], "gaussian")) > 0.65  # half of all branches end

@@ -35,8 +35,8 @@ class RuleModel:
         return (len(self) + 1) * (len(self) - 1) + 2 * self.means_deg.size
 
     def in_stable_order(self) -> "RuleModel":
-        """The same model with its rules numbered by the sum of their mean angles, smallest first."""
-        order = np.argsort(self.means_deg.sum(axis=1), kind="stable")
+        """The same model with its rules numbered from the narrowest fork to the widest."""
+        order = np.argsort(self.means_deg @ [1, 1, 0.1], kind="stable")  # the roll, often vague, only breaks near-ties
         return replace(
             self,
             start=self.start[order],
