@@ -13,7 +13,7 @@ MIN_PATH_MM = 2.5  # a path starts past the true fork, so the 5 mm rule has to w
 MIN_REACH = 1.5  # a branch's tip is at least this many radii from the axis of the branch that it leaves
 MIN_SLENDERNESS = 1.7  # and the part outside that branch is this many of its own radii long; a corner is about 1.4
 WAIST = 0.85  # two paths share one lumen until it is this much shallower between them
-MIN_SHARED_VOXELS = 3.0  # in a lumen of less radius, two paths cannot run side by side
+MIN_SHARED_VOXELS = 2.0  # in a lumen of less radius, two paths cannot run side by side
 
 
 def routes_and_tips(cells: Cells, root: int) -> tuple[Indices, Indices]:
