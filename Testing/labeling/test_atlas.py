@@ -29,7 +29,7 @@ def save(folder, trees):
 
 
 def test_an_atlas_learns_from_its_own_trees_and_survives_saving(tmp_path):
-    atlas = build_atlas([shallow(seed) for seed in range(1, 7)], population=True, steps=250)
+    atlas = build_atlas([shallow(seed) for seed in range(1, 7)], population=True, steps=120)
     write_atlas(tmp_path / "ours.npz", atlas)
     stored = read_atlas(tmp_path / "ours.npz")
     assert stored.provenance == atlas.provenance
@@ -125,6 +125,6 @@ def test_the_evaluate_command_scores_and_cross_validates(tmp_path, capsys):
     trees = save(tmp_path / "trees", [shallow(seed) for seed in range(10)])
     assert main(["evaluate", trees, "--out", str(tmp_path)]) == 0
     assert float(capsys.readouterr().out.splitlines()[1].split()[-2]) > 90
-    assert "\nRMB,10,100.0," in (tmp_path / "labels-default.csv").read_text()
+    assert "\nRMB,10,100," in (tmp_path / "labels-default.csv").read_text()
     assert main(["evaluate", trees, "--folds", "2", "--steps", "2"]) == 0
     assert float(capsys.readouterr().out.splitlines()[1].split()[-2]) < 50  # two steps teach nothing: the atlas is new

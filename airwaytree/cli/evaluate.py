@@ -7,7 +7,8 @@ from airwaytree.cli import progress
 from airwaytree.cli.atlas import add_labelled_inputs, labelled_trees, named_atlas
 from airwaytree.cli.options import count
 from airwaytree.labeling import METHODS, build_atlas
-from airwaytree.labeling.evaluation import CONFIDENT, Scored, folds, label_table, score, summary
+from airwaytree.labeling.anatomy import CONFIDENT
+from airwaytree.labeling.evaluation import Scored, folds, label_table, score, summary
 from airwaytree.study.spreadsheet import write_table
 
 _MEASURES = {

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from airwaytree.arrays import Indices
+from airwaytree.arrays import Floats, Indices
 from airwaytree.labeling.fused import halves
-from airwaytree.labeling.nomenclature import BRONCHI, LOBES
+from airwaytree.labeling.nomenclature import BRONCHI, LOBES, lineage
 from airwaytree.labeling.sketch import Sketch
-from airwaytree.labeling.territories import CODES, PARTS, SEGMENT_OF, TRACHEA, WITHIN, enclosing, territory_of
+from airwaytree.labeling.territories import CODES, NUMBER, PARTS, SEGMENT_OF, TRACHEA, WITHIN, enclosing, territory_of
 
 Codes = list[str | None]
+
+CONFIDENT = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +31,17 @@ class Anatomy:
 
 
 def describe_anatomy(
-    sketch: Sketch, pieces: Mapping[int, str], pins: Mapping[int, str], from_trachea: bool = True
+    sketch: Sketch, pieces: Mapping[int, str], pins: Mapping[int, str], probabilities: Floats
 ) -> Anatomy:
     territories = _territories(sketch, pieces)
-    if from_trachea and 0 not in pieces:
+    if probabilities[0, TRACHEA] > 0.5 and 0 not in pieces and 0 not in pins:
         territories[0] = TRACHEA  # even where it runs on into the only lung
+    for tip in pieces.keys() - pins.keys():  # a lobe that never forks does not show which segment it runs into
+        if not sketch.child_counts[tip] and SEGMENT_OF[territories[sketch.parents[tip]]] < 0:
+            territories[tip] = NUMBER[_outermost(sketch, territories, tip, (*LOBES, "Lingula"))]
+    sure = probabilities[np.arange(len(sketch)), territories] >= CONFIDENT
     segments: Codes = [CODES[segment] if segment >= 0 else None for segment in SEGMENT_OF[territories]]
-    for stem, half in halves(sketch, territories, {**pieces, **pins}).items():
+    for stem, half in halves(sketch, territories, {**pieces, **pins}, sure).items():
         for branch in np.flatnonzero((sketch.ancestry == stem).any(axis=1)).tolist():
             segments[branch] = half
     subsegments = _subsegments(sketch, territories, segments)
@@ -95,5 +101,16 @@ def _central_names(sketch: Sketch, territories: Indices, main_stems: list[int]) 
             named = stems_within[territory] == 0 and share > 0.5  # else a stump, or a false branch
         else:  # the widest airways keep their names past a displaced bronchus
             named = stems_below[branch] == stems_within[territory] or (BRONCHI[code].level == "central" and share > 0.5)
-        names[branch] = code if named else None
+        if named:
+            names[branch] = _outermost(sketch, territories, branch, ("RMB", "LMB", *LOBES)) if branch else code
     return names
+
+
+def _outermost(sketch: Sketch, territories: Indices, branch: int, among: tuple[str, ...]) -> str:
+    """The highest of the bronchi `among` whose territory this branch alone supplies, or else its own territory.
+
+    Where a side branch is missing, one bronchus runs on into the next, and they are one branch.
+    """
+    outside = territories[~(sketch.ancestry == branch).any(axis=1)]
+    *above, code = lineage(CODES[territories[branch]])
+    return next((outer for outer in above if outer in among and not WITHIN[outside, NUMBER[outer]].any()), code)

@@ -5,7 +5,7 @@ import numpy as np
 from airwaytree.arrays import Floats
 from airwaytree.labeling.anatomy import Anatomy, Codes
 from airwaytree.labeling.fused import FUSED
-from airwaytree.labeling.nomenclature import BRONCHI
+from airwaytree.labeling.nomenclature import BRONCHI, LOBES
 from airwaytree.labeling.territories import CODES, NUMBER, SAME_SEGMENT, SEGMENT_OF, SEGMENTS, WITHIN
 
 # No labelled data stands behind LB1, LB2, LB7 and an LB8 beside it, so they are never shown as certain.
@@ -21,7 +21,10 @@ def confidences(anatomy: Anatomy, probabilities: Floats, pins: dict[int, str]) -
     rows, territories = np.arange(len(probabilities)), anatomy.territories
     named_central = (SEGMENT_OF[territories] < 0) & np.array([name is not None for name in anatomy.names])
     of_segment = (probabilities * SAME_SEGMENT[territories]).sum(axis=1)
-    confidence = np.where(named_central, probabilities[rows, territories], of_segment).clip(max=_MOST)
+    # A lobar bronchus that never forks is rightly named whichever of its parts it runs into.
+    unforked = (anatomy.sketch.child_counts == 0) & np.isin(territories, [NUMBER[code] for code in (*LOBES, "Lingula")])
+    of_name = np.where(unforked, (probabilities @ WITHIN)[rows, territories], probabilities[rows, territories])
+    confidence = np.where(named_central, of_name, of_segment).clip(max=_MOST)
 
     # A segment's rivals are the other segments; above them, the other central bronchi are too.
     rivals = np.where((SEGMENT_OF < 0) & (SEGMENT_OF[territories, None] < 0), probabilities, -1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
+from airwaytree.labeling.anatomy import CONFIDENT
 from airwaytree.labeling.atlas import Atlas
 from airwaytree.labeling.labelled import LabelledTree
 from airwaytree.labeling.labeller import name_bronchi
@@ -17,8 +18,6 @@ from airwaytree.labeling.methods import Method
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.labeling.reproducibility import reproducibility
 from airwaytree.labeling.scores import Agreement, agreement
-
-CONFIDENT = 0.9
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,8 +20,11 @@ _MEDIAL, _MORE_MEDIAL = 0.15, 0.25
 _SMALLEST_SHARE = 0.15  # of LB7+8; anything less is a twig
 
 
-def halves(sketch: Sketch, territories: Indices, given: Mapping[int, str]) -> dict[int, str]:
-    """The stems of LB1, LB2, LB7 and LB8 in a sketch in atlas space. `given` are stems that are known already."""
+def halves(sketch: Sketch, territories: Indices, given: Mapping[int, str], sure: Flags) -> dict[int, str]:
+    """The stems of LB1, LB2, LB7 and LB8 in a sketch in atlas space.
+
+    `given` are stems that are known already. A pair is divided only at a branch whose territory is `sure`.
+    """
     stems: dict[int, str] = {}
     for pair, (first, second) in PAIRS.items():
         inside = WITHIN[territories, NUMBER[pair]]
@@ -32,7 +35,7 @@ def halves(sketch: Sketch, territories: Indices, given: Mapping[int, str]) -> di
         division = _first_division(sketch, inside)
         if not known and len(division) > 1:
             is_first = (_apical if pair == "LB1+2" else _medial)(sketch, territories, division)
-            if is_first.sum() == 1:
+            if is_first.sum() == 1 and sure[division[is_first]].all():
                 known = {
                     int(branch): first if flag else second for branch, flag in zip(division, is_first, strict=True)
                 }

@@ -16,11 +16,11 @@ from airwaytree.labeling.methods import METHODS, Method, paper_scale
 from airwaytree.labeling.naming import Naming
 from airwaytree.labeling.nomenclature import lobe_of, parse
 from airwaytree.labeling.orientation import ORIENTATIONS, orient
-from airwaytree.labeling.pins import consistent_pins, forbidden
+from airwaytree.labeling.pins import consistent_pins, forbidden, redirected
 from airwaytree.labeling.pose import Placement, place
 from airwaytree.labeling.search import search
 from airwaytree.labeling.sketch import Sketch
-from airwaytree.labeling.territories import CODES, TRACHEA
+from airwaytree.labeling.territories import CODES
 from airwaytree.tree import Note, Tree
 
 PLAUSIBLE_SIZES = (0.6, 1.45)  # times the atlas's size
@@ -60,7 +60,8 @@ def name_bronchi(
     placement = place(atlas.pose, Sketch.of(core), axes)
     sketch = Sketch.of(core).moved(placement.matrix, placement.shift)
     probabilities = evidence.probabilities(atlas.evidence, atlas.temperature, sketch)
-    gains = method.evidence_weight * evidence.log_gains(probabilities) + _FORBIDDEN * forbidden(core, core_pins)
+    ruled_out = forbidden(core, core_pins)
+    gains = method.evidence_weight * evidence.log_gains(redirected(probabilities, ruled_out)) + _FORBIDDEN * ruled_out
     searched = (
         sketch.to_tree() if method.aligned else replace(core, points=paper_scale(height_cm) * core.points @ axes.T)
     )
@@ -84,7 +85,7 @@ def _check(
 
 
 def _describe(sketch: Sketch, pieces: dict[int, str], pins: dict[int, str], probabilities: Floats) -> Naming:
-    anatomy = describe_anatomy(sketch, pieces, pins, from_trachea=0 not in pins and probabilities[0, TRACHEA] > 0.5)
+    anatomy = describe_anatomy(sketch, pieces, pins, probabilities)
     confidence, runners_up = confidences(anatomy, probabilities, pins)
     variants = patterns.variant_bronchi(anatomy, pins)
     presence = patterns.presence(anatomy, variants)

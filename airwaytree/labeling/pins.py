@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from airwaytree.arrays import Flags
-from airwaytree.labeling.nomenclature import BRONCHI
-from airwaytree.labeling.territories import CODES, WITHIN, territory_of
+from airwaytree.arrays import Flags, Floats
+from airwaytree.labeling.nomenclature import BRONCHI, LOBES
+from airwaytree.labeling.territories import CODES, NUMBER, SEGMENT_OF, SEGMENTS, WITHIN, territory_of
 from airwaytree.tree import Note, Tree
 
 _VARIANT_HOMES = {"RB*": "RLL", "LB*": "LLL", "TB": "Trachea"}
@@ -43,6 +43,20 @@ def forbidden(tree: Tree, pins: Mapping[int, str]) -> Flags:
             if BRONCHI[code].level in ("central", "lobe", "trunk"):
                 ruled_out[branch] |= np.arange(len(CODES)) != home
     return ruled_out
+
+
+def redirected(probabilities: Floats, ruled_out: Flags) -> Floats:
+    """What was the probability of a segment that is now ruled out goes to the other segments, of its lobe above all.
+
+    Otherwise a bronchus that has lost its name to a pin would as soon stay unnamed as take the name that was freed.
+    """
+    lost = (probabilities * (ruled_out & (SEGMENT_OF >= 0))).sum(axis=1, keepdims=True)
+    lobes = WITHIN[:, [NUMBER[lobe] for lobe in LOBES]].astype(float)
+    nearness = (probabilities @ WITHIN[:, SEGMENTS] + 1e-3) * (probabilities @ lobes @ lobes[SEGMENTS].T + 1e-3)
+    nearness *= ~ruled_out[:, SEGMENTS]
+    result = probabilities * ~ruled_out
+    result[:, SEGMENTS] += lost * nearness / nearness.sum(axis=1, keepdims=True).clip(min=1e-12)
+    return result
 
 
 def _home(code: str) -> int:

@@ -59,7 +59,7 @@ def labelled_branches(labelled: LabelledTree) -> dict[str, set[int]]:
     """The branches that carry each of the paper's labels. Those above the segments are deduced, as it does."""
     tree, stems = labelled.tree, segment_stems(labelled)
     pieces = {stem: code for code, own in stems.items() for stem in own}
-    names = describe_anatomy(Sketch.of(tree), pieces, {}).names
+    names = describe_anatomy(Sketch.of(tree), pieces, {}, np.eye(len(CODES))[labelled.territories]).names
     found = {code: set(own) for code, own in stems.items()}
     for branch, (name, segment) in enumerate(zip(names, labelled.segments, strict=True)):
         if name and BRONCHI[name].level in ("central", "lobe", "trunk"):
