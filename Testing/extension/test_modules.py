@@ -37,7 +37,8 @@ def test_the_modules_describe_themselves_and_offer_the_sample_once_slicer_has_st
     (source,) = sources
     assert len(source["uris"]) == len(source["fileNames"])  # as Sample Data checks
     assert Path(source["thumbnailFileName"]).is_file()
-    assert source["customDownloader"](source).GetSegmentation().GetNthSegment(0).GetName() == "Airways"
+    segment = source["customDownloader"](source).GetSegmentation().GetNthSegment(0)
+    assert segment.GetName() == "Airways" and segment.GetTerminology().count("~") == 6
 
 
 def test_translatable_strings_are_literals():

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import slicer
 from hypothesis import given
 from hypothesis import strategies as st
 
 from airwaytree.errors import InputError
-from airwaytree.scene import write_scene_file
+from airwaytree.scene import folders, headless, write_scene_file
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.choices import Choices
 from airwaytree.scene.names_logic import NamesLogic
@@ -49,6 +50,17 @@ def test_a_scene_file_holds_both_modules_results_and_can_be_corrected(scene, tmp
     labels = labels_of(nodes["names.markups"])
     NamesLogic().swap(nodes["names.segmentation"], "RB4", "RB5")
     np.testing.assert_allclose(labels_of(nodes["names.markups"])["RB4"], labels["RB5"], atol=1e-3)
+
+
+def test_a_private_scene_drops_its_items_inside_the_application_too(scene, monkeypatch):
+    private = headless.Headless()
+    monkeypatch.setattr(slicer, "app", object(), raising=False)
+    folders.remove_items_with_their_nodes(private.scene)
+    node, hierarchy = private.scene.AddNewNodeByClass("vtkMRMLTextNode"), private.scene.GetSubjectHierarchyNode()
+    folders.file_in_folder(node, "case", "Case")
+    count = hierarchy.GetNumberOfItems()
+    private.scene.RemoveNode(node)
+    assert hierarchy.GetNumberOfItems() == count - 1
 
 
 def test_the_command_writes_a_scene(tmp_path):

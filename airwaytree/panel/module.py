@@ -35,6 +35,8 @@ class ModuleWidget(ScriptedLoadableModuleWidget):
         for widget in self.panel.widgets:
             self.layout.addWidget(widget)
         self.layout.addStretch(1)
+        if self.parent.isEntered:  # "Reload" makes a new widget in a module that is already open
+            self.enter()
 
     def enter(self) -> None:
         self.panel.enter()

@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-import qt
-
 from airwaytree.labeling import read_atlas
 from airwaytree.panel import packages
 from airwaytree.panel.panel import Panel
 from airwaytree.panel.review import Review
-from airwaytree.panel.widgets import chosen_key, fill_box, select_key, set_text
+from airwaytree.panel.widgets import ask_file_to_open, ask_file_to_save, chosen_key, fill_box, select_key, set_text
 from airwaytree.scene import views
 from airwaytree.scene.choices import Choices
 from airwaytree.scene.i18n import tr as _
@@ -76,7 +74,7 @@ class NamesPanel(Panel):
             self.apply()
 
     def _load_atlas(self) -> None:
-        if path := qt.QFileDialog.getOpenFileName(self.widgets[0], _("Load an atlas"), "", "*.npz"):
+        if path := ask_file_to_open(self.widgets[0], _("Load an atlas"), ".npz"):
             read_atlas(path)  # so that a wrong file is refused now
             self._use_atlas(path)
 
@@ -94,7 +92,7 @@ class NamesPanel(Panel):
         self.logic.route(self.node, self.ui.targetSelector.currentNode())
 
     def _save_report(self) -> None:
-        if path := qt.QFileDialog.getSaveFileName(self.widgets[0], _("Save the report"), "report.html", "*.html"):
+        if path := ask_file_to_save(self.widgets[0], _("Save the report"), "report.html"):
             packages.ensure("jinja2", "matplotlib")
             self.watcher.watch(self.logic.start_report(self.node, path), self._saved)
 
@@ -103,7 +101,7 @@ class NamesPanel(Panel):
 
     def _add_to_atlas(self) -> None:
         title = _("Your atlas: an existing one is extended, and keeps its cases")
-        if path := qt.QFileDialog.getSaveFileName(self.widgets[0], title, self.atlas or "my-atlas.npz", "*.npz"):
+        if path := ask_file_to_save(self.widgets[0], title, self.atlas or "my-atlas.npz"):
             self.watcher.watch(self.logic.start_adding_to_atlas(self.node, path), self._added)
 
     def _added(self, path: Path) -> None:

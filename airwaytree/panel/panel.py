@@ -41,7 +41,7 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         self.on_click(self.shared.applyButton, self.apply)
         self.on_click(self.shared.cancelButton, lambda: self._cancel(_("Cancelled. Nothing was changed.")))
         self.addObserver(self.scene, self.scene.StartCloseEvent, self._scene_closing)
-        self.addObserver(self.scene, self.scene.NodeAboutToBeRemovedEvent, self._node_leaving)
+        self.addObserver(self.scene, self.scene.NodeAboutToBeRemovedEvent, self._node_leaving, priority=1.0)
         for event in (self.scene.EndImportEvent, self.scene.EndCloseEvent):
             self.addObserver(self.scene, event, self._scene_replaced, priority=-1.0)  # after the selectors have heard
         self.addObserver(self.scene, self.scene.NodeAddedEvent, self._node_added, priority=-1.0)
@@ -186,5 +186,6 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _node_leaving(self, _scene: Any, _event: str, node: Any) -> None:
+        self.selection.forget(node)
         if self.watcher.job and node in self.watcher.job.inputs:
             self._cancel(_("Stopped, because {name} was deleted.").format(name=node.GetName()))

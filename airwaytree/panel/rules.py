@@ -6,7 +6,7 @@ import qt
 
 from airwaytree.panel import packages
 from airwaytree.panel.panel import Panel
-from airwaytree.panel.widgets import chosen_key, fill_box
+from airwaytree.panel.widgets import ask_file_to_open, ask_file_to_save, chosen_key, fill_box
 from airwaytree.rules import RuleModel, bundled_model, read_model, write_model
 from airwaytree.scene import views
 from airwaytree.scene.choices import Choices, model_from_text
@@ -68,11 +68,11 @@ class RulesPanel(Panel):
             self.apply()
 
     def _load_model(self) -> None:
-        if path := qt.QFileDialog.getOpenFileName(self.widgets[0], _("Load a rule model"), "", "*.json"):
+        if path := ask_file_to_open(self.widgets[0], _("Load a rule model"), ".json"):
             self._use_model(read_model(path))
 
     def _save_model(self) -> None:
-        if path := qt.QFileDialog.getSaveFileName(self.widgets[0], _("Save the rule model"), "model.json", "*.json"):
+        if path := ask_file_to_save(self.widgets[0], _("Save the rule model"), "model.json"):
             write_model(path, self.model or bundled_model())
             self.message = _("Saved {name}.").format(name=Path(path).name)
 

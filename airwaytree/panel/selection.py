@@ -8,6 +8,7 @@ import slicer
 from airwaytree.panel.widgets import MaskChooser
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.inputs import SEGMENTATION, Inputs
+from airwaytree.scene.nodes import nodes_of
 
 _INPUT_EVENTS = (
     slicer.vtkSegmentation.SourceRepresentationModified,
@@ -34,7 +35,7 @@ class Selection(slicer.util.VTKObservationMixin):
         self.lungs.show(None)
         ui.inputSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._node_chosen)
         ui.segmentBox.connect("activated(int)", chosen)
-        ui.lungSelector.connect("currentNodeChanged(vtkMRMLNode*)", lambda: self.lungs.show(None))
+        ui.lungSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._lungs_chosen)
 
     @property
     def case(self) -> SceneCase | None:
@@ -73,14 +74,18 @@ class Selection(slicer.util.VTKObservationMixin):
 
     def suggest_input(self) -> None:
         kinds = ("vtkMRMLLabelMapVolumeNode", SEGMENTATION)
-        masks = [
-            node for kind in kinds for node in slicer.mrmlScene.GetNodesByClass(kind) if not node.GetHideFromEditors()
-        ]
+        masks = [node for kind in kinds for node in nodes_of(slicer.mrmlScene, kind) if not node.GetHideFromEditors()]
         self.ui.inputSelector.setCurrentNode(masks[-1] if masks else None)
 
     def list_segments(self) -> None:
         for chooser in (self.airways, self.lungs):
             chooser.show(chooser.segment)
+
+    def forget(self, node: Any) -> None:
+        """Left to itself, a selector whose node is deleted takes a neighbour: a target would become the root."""
+        for selector in (self.ui.rootSelector, self.ui.lungSelector):
+            if selector.currentNode() is node:
+                selector.setCurrentNode(None)
 
     def close(self) -> None:
         self.removeObservers()
@@ -93,9 +98,14 @@ class Selection(slicer.util.VTKObservationMixin):
         self._watch_node(segment)
 
     def _node_chosen(self) -> None:
-        self._without_input = None
-        self._watch_node(None)
-        self._chosen()
+        if self.airways.has_new_node:
+            self._without_input = None
+            self._watch_node(None)
+            self._chosen()
+
+    def _lungs_chosen(self) -> None:
+        if self.lungs.has_new_node:
+            self.lungs.show(None)
 
     def _watch_node(self, segment: str | None) -> None:
         self.removeObservers()

@@ -1,7 +1,10 @@
 """Small helpers for Qt's own widgets."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
+
+import qt
 
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import SEGMENTATION, segment_names
@@ -29,15 +32,32 @@ def set_text(label: Any, text: str) -> None:
     label.visible = bool(text)
 
 
+def ask_file_to_open(parent: Any, title: str, suffix: str) -> str:
+    """Offers all files too, because on Linux a name is saved just as it was typed, which may be without a suffix."""
+    return qt.QFileDialog.getOpenFileName(parent, title, "", f"*{suffix};;*")
+
+
+def ask_file_to_save(parent: Any, title: str, suggestion: str) -> str:
+    """A bare name would start the dialog in the working folder, which can be Slicer's own and go with it."""
+    path = Path.home() / suggestion
+    return qt.QFileDialog.getSaveFileName(parent, title, str(path), f"*{path.suffix}")
+
+
 class MaskChooser:
     """A node selector, and under it a list of the node's segments, or for a volume a field for label values."""
 
     def __init__(self, selector: Any, box: Any) -> None:
         self.selector, self.box = selector, box
+        self._shown: Any = None
 
     @property
     def node(self) -> Any:
         return self.selector.currentNode()
+
+    @property
+    def has_new_node(self) -> bool:
+        """A selector also signals when its node is renamed, or when one listed above it is deleted."""
+        return self.node is not self._shown
 
     @property
     def segment(self) -> str | None:
@@ -45,6 +65,7 @@ class MaskChooser:
         return (self.box.currentText.strip() if typed else chosen_key(self.box)) or None
 
     def show(self, segment: str | None) -> None:
+        self._shown = self.node
         self.box.editable = self.node is not None and not self.node.IsA(SEGMENTATION)
         self.box.enabled = self.node is not None
         choices = {segment: segment} if segment and self.box.editable else segment_names(self.node)

@@ -7,6 +7,7 @@ from airwaytree.scene import folders
 from airwaytree.scene.choices import Choices, solve
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs
+from airwaytree.scene.nodes import nodes_of
 from airwaytree.study import Analysis
 
 _CASE_NODE = "vtkMRMLScriptedModuleNode"
@@ -30,7 +31,7 @@ class SceneCase:
     @classmethod
     def all(cls, scene: Any) -> list["SceneCase"]:
         """The cases in a scene, with the one that was shown last at the end."""
-        cases = [cls(node) for node in scene.GetNodesByClass(_CASE_NODE) if node.GetModuleName() == _MODULE_NAME]
+        cases = [cls(node) for node in nodes_of(scene, _CASE_NODE) if node.GetModuleName() == _MODULE_NAME]
         return sorted(cases, key=lambda case: bool(case.group_in_front))
 
     @classmethod

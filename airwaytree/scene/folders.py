@@ -23,7 +23,7 @@ def file_in_folder(node: Any, uid: str, folder_name: str) -> None:
 
 @cache
 def remove_items_with_their_nodes(scene: Any) -> None:
-    """The application does this by itself. Without it, items that outlive their nodes corrupt the hierarchy's cache."""
+    """The application does this only for its own scene. Items that outlive their nodes corrupt a hierarchy's cache."""
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def node_leaving(_scene: Any, _event: str, node: Any) -> None:
@@ -31,6 +31,6 @@ def remove_items_with_their_nodes(scene: Any) -> None:
         if hierarchy and (item := hierarchy.GetItemByDataNode(node)):
             hierarchy.RemoveItem(item, False, False)
 
-    if not hasattr(slicer, "app"):
+    if not (hasattr(slicer, "app") and scene is slicer.mrmlScene):
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, node_leaving)
         scene.AddObserver(scene.StartCloseEvent, lambda *_: scene.GetSubjectHierarchyNode().RemoveAllItems(False))

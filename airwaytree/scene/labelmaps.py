@@ -44,6 +44,7 @@ def fill_segmentation(node: Any, mask: Mask, values: np.ndarray, segments: Seque
             segment.SetName(description.name)
             segment.SetColor(*description.rgb)
             segment.SetLabelValue(description.value)
-            segment.SetTag(slicer.vtkSegment.GetTerminologyEntryTagName(), description.terminology)
+            if description.terminology:  # an empty entry would replace Slicer's valid default
+                segment.SetTerminology(description.terminology)
             segment.AddRepresentation(LABELMAP, image)
             segmentation.AddSegment(segment, description.name.partition(",")[0])

@@ -7,10 +7,11 @@ import numpy as np
 import slicer
 
 from airwaytree.arrays import Vectors
+from airwaytree.scene.nodes import nodes_of
 
 
 def centre_slices(scene: Any, point: Sequence[float]) -> None:
-    for view in scene.GetNodesByClass("vtkMRMLSliceNode"):
+    for view in nodes_of(scene, "vtkMRMLSliceNode"):
         view.JumpSliceByCentering(*point)
 
 

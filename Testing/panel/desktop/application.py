@@ -24,7 +24,9 @@ class FileDialog:
     def getOpenFileName(self, parent, caption, start, name_filter):
         return str(self.answers.pop(0))
 
-    getSaveFileName = getOpenFileName
+    def getSaveFileName(self, parent, caption, start, name_filter):
+        assert Path(start).is_absolute()
+        return str(self.answers.pop(0))
 
     def getExistingDirectory(self, parent, caption):
         return str(self.answers.pop(0))
@@ -86,13 +88,18 @@ def load_module(name, folder=None):
     return sys.modules[name]
 
 
+class ModuleWindow(QtWidgets.QWidget):
+    isEntered = widgets.stored(bool, "isEntered", False)
+
+
 def open_widget(name, folder=None):
     """A module's widget, set up and entered, in a window as wide as Slicer's module panel."""
-    window = QtWidgets.QWidget()
+    window = ModuleWindow()
     QtWidgets.QVBoxLayout(window)
     window.setFixedWidth(480)
     widget = getattr(load_module(name, folder), f"{name}Widget")(pythonqt.Proxy(window))
     widget.setup()
     window.show()
+    window.isEntered = True
     widget.enter()
     return SimpleNamespace(widget=widget, window=window)

@@ -1,5 +1,6 @@
 """Stand-ins for the two Slicer widgets in our .ui files, with only members that the real ones have."""
 
+import vtk
 from PySide6 import QtUiTools, QtWidgets
 from PySide6.QtCore import Property, Signal
 
@@ -44,33 +45,51 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):  # not a QComboBox: the real one has
         self.layout().setContentsMargins(0, 0, 0, 0)
 
     def setMRMLScene(self, scene):
+        @vtk.calldata_type(vtk.VTK_OBJECT)
+        def node_leaving(_scene, _event, node):
+            if not scene.IsClosing():
+                self._list(leaving=node)
+
         for tag in self._tags:
             self._scene.RemoveObserver(tag)
-        self._scene = scene
-        events = (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent) if scene else ()
-        self._tags = [scene.AddObserver(event, lambda *_: self._refresh(), 10) for event in events]
-        self._refresh()
+        self._scene, self._tags = scene, []
+        if scene:
+            self._tags = [
+                scene.AddObserver(scene.NodeAddedEvent, lambda *_: scene.IsImporting() or self._list(), 10),
+                scene.AddObserver(scene.NodeAboutToBeRemovedEvent, node_leaving, -10),
+                scene.AddObserver(scene.EndImportEvent, self._rebuild),
+                scene.AddObserver(scene.EndCloseEvent, self._rebuild),
+            ]
+        self._rebuild()
 
-    def _refresh(self):
-        listed = (
-            [node for node in self._scene.GetNodes() if node.GetClassName() in self.nodeTypes] if self._scene else []
-        )
-        nodes = [None] * self.noneEnabled + [node for node in listed if not node.GetHideFromEditors()]
-        if self._node is not None and self._node not in nodes:  # as in a QComboBox, a neighbour takes its place
-            self._node, successor = "removed", nodes[min(self._nodes.index(self._node), len(nodes) - 1)]
-        else:
-            successor = self._node
+    def _rebuild(self, *_):
+        """The real one empties its list and fills it again, which loses the selection."""
+        self._node, had_node = None, self._node is not None
+        self._nodes = [None] * self.noneEnabled
+        if had_node:
+            self.currentNodeChanged.emit(None)
+        self._list()
+
+    def _list(self, leaving=None):
+        listed = [node for node in self._scene.GetNodes() if node is not leaving] if self._scene else []
+        nodes = [None] * self.noneEnabled
+        nodes += [node for node in listed if node.GetClassName() in self.nodeTypes and not node.GetHideFromEditors()]
+        node, row = self._node, self._nodes.index(self._node)
+        if node not in nodes:  # as in a QComboBox, a neighbour takes its place
+            self._node = nodes[min(row, len(nodes) - 1)]
         self._nodes = nodes
         self._box.clear()
-        self._box.addItems([node.GetName() if node else "None" for node in nodes])
-        self.setCurrentNode(successor)
+        self._box.addItems([one.GetName() if one else "None" for one in nodes])
+        self._box.setCurrentIndex(nodes.index(self._node))
+        if self._node is not node or self._box.currentIndex() != row:  # a node that only changes rows signals too
+            self.currentNodeChanged.emit(self._node)
 
     def currentNode(self):
-        return self._node
+        return self._node if self._node is not None and self._node.GetScene() else None
 
     def setCurrentNode(self, node):
-        node = node if node in self._nodes else next(iter(self._nodes), None)
-        self._box.setCurrentIndex(self._nodes.index(node) if self._nodes else -1)
+        node = node if node in self._nodes else None
+        self._box.setCurrentIndex(self._nodes.index(node))
         if node is not self._node:
             self._node = node
             self.currentNodeChanged.emit(node)
