@@ -94,7 +94,7 @@ def _central_names(sketch: Sketch, territories: Indices, main_stems: list[int]) 
     stems_below = sketch.above.T @ np.isin(np.arange(len(sketch)), main_stems)
     stems_within = WITHIN[territories[main_stems]].sum(axis=0)
     lengths_within = sketch.lengths @ WITHIN[territories]
-    for branch in np.flatnonzero(SEGMENT_OF[territories] < 0):
+    for branch in np.flatnonzero(SEGMENT_OF[territories] < 0).tolist():
         territory = territories[branch]
         code, share = CODES[territory], sketch.reach[branch] / max(lengths_within[territory], 1e-9)
         if stems_below[branch] == 0:
