@@ -1,7 +1,6 @@
 """Centerline trees, branching rules and bronchus names from CT airway segmentations."""
 
-from importlib import import_module
-from typing import Any
+from airwaytree.lazy import importer
 
 __version__ = "0.1.0"
 
@@ -24,9 +23,4 @@ _HOMES = {
     "write_report": "study",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = importer(__name__, _HOMES)

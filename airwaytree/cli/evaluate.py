@@ -7,16 +7,16 @@ from airwaytree.cli import progress
 from airwaytree.cli.atlas import add_labelled_inputs, labelled_trees, named_atlas
 from airwaytree.cli.options import count
 from airwaytree.labeling import METHODS, build_atlas
-from airwaytree.labeling.anatomy import CONFIDENT
 from airwaytree.labeling.evaluation import Scored, folds, label_table, score, summary
+from airwaytree.labeling.naming import SURE
 from airwaytree.study.spreadsheet import write_table
 
 _MEASURES = {
     "per_branch": "Branches with the right segment",
     "exact_stem": "Segments with exactly the right stem",
     "subsegment": "Branches with the right subsegment",
-    "right_when_confident": f"Right, of names with confidence {CONFIDENT} or more",
-    "confident_share": f"Names with confidence {CONFIDENT} or more",
+    "right_when_confident": f"Right, of names with confidence {SURE} or more",
+    "confident_share": f"Names with confidence {SURE} or more",
 }
 
 

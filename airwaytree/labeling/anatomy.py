@@ -7,13 +7,12 @@ import numpy as np
 
 from airwaytree.arrays import Floats, Indices
 from airwaytree.labeling.fused import halves
+from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES, lineage
 from airwaytree.labeling.sketch import Sketch
 from airwaytree.labeling.territories import CODES, NUMBER, PARTS, SEGMENT_OF, TRACHEA, WITHIN, enclosing, territory_of
 
 Codes = list[str | None]
-
-CONFIDENT = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,7 @@ def describe_anatomy(
     for tip in pieces.keys() - pins.keys():  # a lobe that never forks does not show which segment it runs into
         if not sketch.child_counts[tip] and SEGMENT_OF[territories[sketch.parents[tip]]] < 0:
             territories[tip] = NUMBER[_outermost(sketch, territories, tip, (*LOBES, "Lingula"))]
-    sure = probabilities[np.arange(len(sketch)), territories] >= CONFIDENT
+    sure = probabilities[np.arange(len(sketch)), territories] >= SURE
     segments: Codes = [CODES[segment] if segment >= 0 else None for segment in SEGMENT_OF[territories]]
     for stem, half in halves(sketch, territories, {**pieces, **pins}, sure).items():
         for branch in np.flatnonzero((sketch.ancestry == stem).any(axis=1)).tolist():

@@ -10,11 +10,11 @@ import numpy as np
 
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
-from airwaytree.labeling.anatomy import CONFIDENT
 from airwaytree.labeling.atlas import Atlas
 from airwaytree.labeling.labelled import LabelledTree
 from airwaytree.labeling.labeller import name_bronchi
 from airwaytree.labeling.methods import Method
+from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.labeling.reproducibility import reproducibility
 from airwaytree.labeling.scores import Agreement, agreement
@@ -54,7 +54,7 @@ def summary(scores: Sequence[Scored]) -> dict[str, float | None]:
     """Percentages. The first three are means over trees; the last two pool all branches that were given a segment."""
     agreements = [scored.agreement for scored in scores]
     named = np.concatenate([np.array(scored.result.segments) != None for scored in scores])  # noqa: E711
-    confident = named & (np.concatenate([scored.confidence for scored in scores]) >= CONFIDENT)
+    confident = named & (np.concatenate([scored.confidence for scored in scores]) >= SURE)
     return {
         "per_branch": _percent([a.segment.mean() for a in agreements]),
         "exact_stem": _percent([fmean(a.stems.values()) for a in agreements if a.stems]),

@@ -8,6 +8,8 @@ import numpy as np
 from airwaytree.arrays import Flags, Floats
 from airwaytree.tree import Note
 
+SURE = 0.9  # a name with less confidence is worth a look
+
 
 @dataclass(frozen=True, eq=False)
 class Naming:

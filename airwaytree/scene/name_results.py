@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from airwaytree.arrays import listed
+from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI, describe
 from airwaytree.scene import markups, tables
 from airwaytree.scene.branches import stems
@@ -15,7 +16,6 @@ from airwaytree.scene.inputs import SEGMENTATION
 from airwaytree.scene.labelmaps import fill_segmentation
 from airwaytree.scene.tubes import draw_tubes
 from airwaytree.study import Analysis, segmentation_of
-from airwaytree.study.route import SURE
 
 SUBSEGMENT_LABELS = "AirwayTree.SubsegmentLabels"
 

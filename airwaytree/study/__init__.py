@@ -1,7 +1,8 @@
 """One case from end to end, studies of many, and their reports."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from airwaytree.lazy import importer
 
 if TYPE_CHECKING:
     from airwaytree.study.analysis import Analysis as Analysis
@@ -35,9 +36,4 @@ _HOMES = {
     "Settings": "settings",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = importer(__name__, _HOMES)

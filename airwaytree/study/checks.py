@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI, SEGMENTS
 from airwaytree.labeling.patterns import NOT_ASSESSABLE, NOT_FOUND
 from airwaytree.study.analysis import Analysis
 from airwaytree.study.ratio import LEAST_BRANCHES, ratio_diameters
 from airwaytree.tree import Note
 
-SURE = 0.9  # a segment named with less confidence is worth a look
 ROUTINE = ("cavities-filled", "islands-left-out", "loops-cut", "spurs-pruned")  # most masks need these repairs
 SHARING_A_STEM = [code for code in SEGMENTS if BRONCHI[code].parent in SEGMENTS]  # usually, so never missed
 MOST_PLACES_LISTED = 5

@@ -8,9 +8,9 @@ import numpy as np
 
 from airwaytree.arrays import Floats, Indices, Vectors, unit
 from airwaytree.errors import InputError
+from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import describe
 from airwaytree.study.analysis import Analysis
-from airwaytree.study.checks import SURE
 from airwaytree.tree import Note, Tree
 
 TURN_WINDOW_MM = 5.0  # a turn is the angle between this much of the route before a point and as much after it

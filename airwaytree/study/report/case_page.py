@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.study.analysis import Analysis
-from airwaytree.study.checks import ROUTINE, SURE, things_to_check
+from airwaytree.study.checks import ROUTINE, things_to_check
 from airwaytree.study.ratio import RATIO_COLUMN
 from airwaytree.study.report.dendrogram import dendrogram_figure
 from airwaytree.study.report.pages import write_page
