@@ -40,12 +40,14 @@ def on_phantoms():
 def on_real_masks(data):
     print(
         "\n| Mask | Branches | Points outside the lumen | Thinning within its own distance from the wall "
-        "| Within the lumen's radius | Within that, and half a voxel's diagonal |\n|---|---|---|---|---|---|"
+        "| Within the lumen's radius | The same, reported removals aside "
+        "| Within that radius and half a voxel's diagonal |\n|---|---|---|---|---|---|---|"
     )
     for path in (path for folder in DEEP_FOLDERS for path in sorted((data / folder).glob("*.nii.gz"))):
         mask = read_mask(path)
-        tree, image = extract(mask).tree, mask.to_image(crop=True)
-        shares = " | ".join(f"{share:.1%}" for share in shares_covered(tree, *thinned(image), mask.spacing))
+        extraction, image = extract(mask), mask.to_image(crop=True)
+        tree = extraction.tree
+        shares = " | ".join(f"{share:.1%}" for share in shares_covered(extraction, *thinned(image)))
         print(f"| {path.name} | {len(tree)} | {points_outside(tree, image)} | {shares} |", flush=True)
 
 

@@ -91,6 +91,30 @@ def test_spurs_go_and_thin_side_branches_stay():
     assert np.linalg.norm(tree.ends - (0, 14, -26), axis=1).min() < 1
 
 
+def test_pruned_spurs_and_cut_loops_are_reported_with_their_places():
+    result = extract(read_mask(voxelise(Y, FINE, extra=[((-10, 0, -39), (-10, 4.2, -39), 0.6)])))
+    assert matching(Y, result.tree) is not None and not result.cut
+    (spur,) = result.pruned
+    assert np.linalg.norm(spur[-1] - (-10, 4.2, -39)) < 1
+
+    truth = touching_tips(0)
+    (cut,) = extract(read_mask(voxelise(truth, FINE))).cut
+    assert np.linalg.norm((cut[1:] + cut[:-1]) / 2 - truth.ends[[4, 8]].mean(axis=0), axis=1).min() < 1
+
+
+def test_a_twig_that_barely_leaves_its_sibling_keeps_its_length():
+    truth = random_tubes(1058, radius=3)
+    tree = extract_tree(voxelise(truth, (0.6, 0.6, 1.0)))
+    assert tree.lengths[matching(truth, tree)[7]] == pytest.approx(truth.lengths[7], abs=0.7)
+
+
+def test_the_centerline_follows_a_thin_winding_tube():
+    z = np.linspace(0, 50, 1000)
+    helix = np.column_stack([1.2 * np.cos(z / 1.6), 1.2 * np.sin(z / 1.6), z])
+    tree = extract_tree(rasterise(Tree.from_branches([-1], [helix], [np.full(len(z), 0.9)]), 0.7))
+    assert np.linalg.norm(tree.points[:, None] - helix, axis=2).min(axis=1).mean() < 0.2
+
+
 def test_cavities_are_filled():
     tree = extract_tree(voxelise(Y, FINE, holes=[((0, 0, -8), (0, 0, -16), 1.0)]))
     assert matching(Y, tree) is not None
@@ -124,6 +148,14 @@ def test_a_leak_is_marked_and_not_taken_for_the_trachea():
     assert np.linalg.norm(tree.starts[0]) < 1
     assert (tree.ends[tree.leaked, 0] < -15).tolist() == [True]
     assert "leaked" in flags(tree)
+
+
+@pytest.mark.parametrize("up", [1, -1])
+def test_up_breaks_a_tie_for_the_root_and_no_more(up):
+    tied = tubes((-1, (0, 0, -30 * up), 4), (0, (0, 0, -65 * up), 3.9), (0, (25, 0, -30 * up), 2.5))
+    assert extract_tree(voxelise(tied, FINE)).starts[0, 2] == pytest.approx(max(0, -65 * up), abs=1)
+    plain = tubes((-1, (0, 0, -30 * up), 4), (0, (16, 0, -52 * up), 3), (0, (-20, 0, -48 * up), 2))
+    assert np.linalg.norm(extract_tree(voxelise(plain, FINE)).starts[0]) < 1
 
 
 def test_the_root_can_be_chosen():

@@ -1,4 +1,5 @@
 import gzip
+import os
 import struct
 from itertools import permutations, product
 from pathlib import Path
@@ -124,12 +125,14 @@ def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
 @pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
 @pytest.mark.parametrize("compressed", [False, True])
 @pytest.mark.parametrize("share", [0.5, 0.97])
-def test_a_truncated_file_is_refused(image, tmp_path, suffix, compressed, share):
+def test_a_truncated_file_is_refused(image, tmp_path, suffix, compressed, share, capfd):
     path = tmp_path / f"case{suffix}"
     sitk.WriteImage(image, path, compressed)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(InputError, match=r"^case.*truncated"):
         read_mask(path)
+    os.write(2, b"ours")
+    assert capfd.readouterr() == ("", "ours")
 
 
 def test_fuzzed_headers_give_a_mask_or_a_refusal(tmp_path):

@@ -40,16 +40,23 @@ def _largest(array, structure):
     return pieces == np.bincount(pieces.ravel())[1:].argmax() + 1
 
 
-def shares_covered(tree, points, depths, spacing):
-    """The share of thinning's points within one local radius of the tree, by three readings of "local radius".
+def shares_covered(extraction, points, depths):
+    """The share of thinning's points within one local radius of the tree, by four readings.
 
     The first is the point's own distance from the wall, which is least where thinning is furthest off centre. The
-    second is the lumen's radius there, if that is more. The third allows for thinning's points being rounded to voxels.
+    second is the lumen's radius there, if that is more. The third leaves out the points that the second misses and that
+    lie as close to a reported spur or cut loop. The fourth instead allows for thinning's rounding to voxels.
     """
-    dense = resampled(tree, 0.1)
+    dense = resampled(extraction.tree, 0.1)
     distances, nearest = cKDTree(dense.points).query(points)
     radii = np.maximum(depths, dense.radii[nearest])
-    return [np.mean(distances <= limit) for limit in (depths, radii, radii + np.linalg.norm(spacing) / 2)]
+    covered = distances <= radii
+    removals = [np.linspace(way[:-1], way[1:], 12).reshape(-1, 3) for way in extraction.pruned + extraction.cut]
+    removed = ~covered & (cKDTree(np.vstack([np.empty((0, 3)), *removals])).query(points)[0] <= radii)
+    rounding = np.linalg.norm(extraction.mask.spacing) / 2
+    return [
+        np.mean(flags) for flags in (distances <= depths, covered, covered[~removed], distances <= radii + rounding)
+    ]
 
 
 def points_outside(tree, image):

@@ -38,7 +38,7 @@ def centre_axes(skeleton: Skeleton, owners: Indices) -> tuple[Tree, Floats]:
     sums = window_sums(tree, window_sums(tree, moments, half_widths), half_widths)
 
     branch_of = np.append(skeleton.branches, -1).astype(np.int32)[owners]
-    borders = cells.graph.starts[branch_of.take(cells.graph.starts) != branch_of.take(cells.graph.ends)]
+    borders = cells.graph.any_link(cells.graph.at_starts(branch_of) != cells.graph.at_ends(branch_of))
     crowded = np.zeros(count, dtype=bool)
     crowded[owners[borders]] = True
     crowded = window_sums(tree, crowded.astype(float), half_widths) > 0.4

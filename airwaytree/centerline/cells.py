@@ -4,7 +4,6 @@ The voxels of such a cell all touch, so the graph is connected exactly as the vo
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -32,39 +31,41 @@ class Cells:
     def __len__(self) -> int:
         return len(self.counts)
 
-    @cached_property
     def medial_graph(self) -> Graph:
         """The graph, with links that cost more the nearer they are to the wall."""
         graph, costs = self.graph, 1 / (self.depths * self.depths * self.depths)
-        both_ends = np.repeat(costs, np.diff(graph.offsets)) + costs.take(graph.ends)
-        return Graph(graph.offsets, graph.ends, graph.lengths * both_ends)
+        both_ends = graph.at_starts(costs) + graph.at_ends(costs)
+        return Graph(graph.offsets, graph.ends, np.multiply(graph.lengths, both_ends, dtype=float))
 
 
 def cells_of(lumen: Lumen) -> Cells:
     halved = (lumen.spacing <= COARSE_MM).astype(np.int16)
-    shape = (lumen.voxels.shape >> halved) + 1
-    x, y, z = lumen.xyz >> halved[:, None]
-    keys = x + shape[0] * (y + shape[1] * z.astype(np.intp))
-    cells = VoxelSet(keys, shape)
-    of_voxel = cells.find(keys).astype(np.intp)
-
+    cells, of_voxel = _grouped(lumen, halved)
     x, y, z = lumen.xyz & halved[:, None]
     corner_depths = np.zeros((8, len(cells)), dtype=np.float32)
     corner_depths[x + 2 * y + 4 * z, of_voxel] = lumen.depths
     occupied = corner_depths > 0
     counts = occupied.sum(axis=0, dtype=float)
-    lowest = np.column_stack(np.unravel_index(cells.keys, shape[::-1])[::-1]) << halved
+    lowest = np.column_stack(np.unravel_index(cells.keys, cells.shape[::-1])[::-1]) << halved
     weights = corner_depths.astype(float) ** 2
     masses = weights.sum(axis=0)
     centres = (lowest + weights.T @ _CORNERS / masses[:, None]) * lumen.spacing
     patterns = np.packbits(occupied, axis=0, bitorder="little")[0]
-    return Cells(
-        lumen, of_voxel, counts, masses, centres, corner_depths.max(axis=0), _graph(cells, patterns, halved, centres)
-    )
+    graph = Graph.between(centres, *_links(cells, patterns, halved))
+    return Cells(lumen, of_voxel, counts, masses, centres, corner_depths.max(axis=0), graph)
 
 
-def _graph(cells: VoxelSet, patterns: np.ndarray, halved: Indices, centres: Vectors) -> Graph:
-    """Two cells touch when each has a voxel on the side, edge or corner that faces the other."""
+def _grouped(lumen: Lumen, halved: Indices) -> tuple[VoxelSet, Indices]:
+    """The cells, and each voxel's cell."""
+    shape = (lumen.voxels.shape >> halved) + 1
+    x, y, z = lumen.xyz >> halved[:, None]
+    keys = x + shape[0] * (y + shape[1] * z.astype(np.intp))
+    cells = VoxelSet(keys, shape)
+    return cells, cells.find(keys)
+
+
+def _links(cells: VoxelSet, patterns: np.ndarray, halved: Indices) -> tuple[Indices, Indices]:
+    """A graph's offsets and ends. Two cells touch when each has a voxel on the side that faces the other."""
     on_side = ((_STEPS[:, None] * halved == 0) | ((_STEPS[:, None] > 0) == _CORNERS)).all(axis=2)
     facing = np.packbits(on_side, axis=1, bitorder="little")[:, 0]
     patterns_or_none = np.append(patterns, np.uint8(0))
@@ -76,7 +77,4 @@ def _graph(cells: VoxelSet, patterns: np.ndarray, halved: Indices, centres: Vect
         neighbours[side, here], neighbours[25 - side, there] = there, here
     table = np.ascontiguousarray(neighbours[:, :-1].T)
     linked = table >= 0
-    degrees = np.count_nonzero(linked, axis=1)
-    indices = table[linked]
-    squared = sum((np.repeat(axis, degrees) - axis.take(indices)) ** 2 for axis in centres.T.astype(np.float32, "C"))
-    return Graph(np.append(0, np.cumsum(degrees)).astype(np.int32), indices, np.sqrt(squared).astype(float))
+    return np.append(0, np.cumsum(np.count_nonzero(linked, axis=1))).astype(np.int32), table[linked]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Indices
+from airwaytree.arrays import Flags, Indices, Vectors, unit
 from airwaytree.centerline.axes import centre_axes, end_lines
 from airwaytree.centerline.ends import fit_forks, fit_tips, join
 from airwaytree.centerline.graphs import follow
@@ -18,16 +18,16 @@ FORK_RADII = 1.7  # this close to a fork the lumens are merged, and their centro
 MIN_STEM_RADII = 0.5  # two forks closer than this, or than a voxel and a half, are one trifurcation
 
 
-def fit_curves(skeleton: Skeleton, lumen: Lumen) -> tuple[Tree, int]:
-    """The tree in the lumen's frame, and how many spurs were pruned."""
+def fit_curves(skeleton: Skeleton, lumen: Lumen) -> tuple[Tree, list[Vectors]]:
+    """The tree in the lumen's frame, and the points of each spur that was pruned."""
     owners = skeleton.cells.graph.nearest(skeleton.nodes, skeleton.radii)
-    pruned = 0
+    pruned: list[Vectors] = []
     while True:
         tree, stubs = _fit(skeleton, owners, lumen)
         spurs = find_spurs(tree, lumen)
         if not spurs.any():
             break
-        pruned += int(spurs.sum())
+        pruned += [tree.points[tree.span(spur)] for spur in np.flatnonzero(spurs).tolist()]
         skeleton, owners = _without_branches(skeleton, owners, spurs)
     tree = resampled(_without_stubs(tree, stubs), lumen.voxel_mm)
     tree = replace(tree, points=smoothed(tree, (0.5 * tree.radii / lumen.voxel_mm).clip(min=1)))
@@ -51,16 +51,18 @@ def _fit(skeleton: Skeleton, owners: Indices, lumen: Lumen) -> tuple[Tree, Flags
             break
         stubs |= more
 
+    one_node = leaves & (skeleton.firsts == skeleton.lasts)  # such a twig has no line, and points away from its fork
+    outward = np.where(one_node[:, None], unit(axes.ends - ends[raw.parents]), distal.directions)
     tips = fit_tips(
         np.vstack([axes.starts[0], axes.ends[leaves]]),
-        np.vstack([-proximal.directions[0], distal.directions[leaves]]),
+        np.vstack([-proximal.directions[0], outward[leaves]]),
         np.append(skeleton.radii[0], radii[leaves]),
         lumen,
     )
-    to_last_voxel = np.einsum("ij,ij->i", raw.ends - axes.ends, distal.directions) + lumen.voxel_mm / 3
-    thin_tips = axes.ends + distal.directions * to_last_voxel[:, None]
+    to_last_voxel = np.einsum("ij,ij->i", raw.ends - axes.ends, outward) + lumen.voxel_mm / 3
+    thin_tips = axes.ends + outward * to_last_voxel[:, None]
     ends[leaves] = np.where(radii[leaves, None] < THIN_VOXELS * lumen.voxel_mm, thin_tips[leaves], tips[1:])
-    overshoot = np.einsum("ij,ij->i", axes.ends - ends, distal.directions)
+    overshoot = np.einsum("ij,ij->i", axes.ends - ends, outward)
     around_fork = np.maximum(FORK_RADII * radii - lumen.voxel_mm, np.linalg.norm(ends - raw.ends, axis=1))
     clear = np.where(leaves, overshoot + radii / 2, around_fork)
     return join(axes, tips[0], ends, clear), stubs

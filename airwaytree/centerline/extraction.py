@@ -11,7 +11,7 @@ from airwaytree.centerline.bridges import bridge_pieces
 from airwaytree.centerline.cells import Cells, cells_of
 from airwaytree.centerline.curves import fit_curves
 from airwaytree.centerline.leaks import find_leaks
-from airwaytree.centerline.loops import cut_loops, find_contacts
+from airwaytree.centerline.loops import cut_loops, find_contacts, ways_across
 from airwaytree.centerline.lumen import lumen_of
 from airwaytree.centerline.mask import Mask
 from airwaytree.centerline.placing import branches_of_cells, placed_in_lumen
@@ -38,6 +38,8 @@ class Extraction:
     tree: Tree
     mask: Mask
     voxel_branches: Indices  # the branch of each of the mask's voxels, -1 if it was left out
+    pruned: tuple[Vectors, ...] = ()  # the RAS points of each spur that was pruned
+    cut: tuple[Vectors, ...] = ()  # and of the part of each loop that was cut out
 
 
 def extract_tree(
@@ -57,7 +59,7 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
     lumen = lumen_of(mask)
     cells, pieces = bridge_pieces(cells_of(lumen))
     start = _root_cell(cells, pieces, None if root is None else _in_frame(root, cells, mask.source))
-    skeleton, contacts, cuts = _skeleton(cells, start)
+    skeleton, contacts, cut = _skeleton(cells, start)
     if len(skeleton.nodes) < 2:
         raise InputError(f"{mask.source} holds only specks, too small for a centerline. Segment the airways first.")
     tree, pruned = fit_curves(skeleton, lumen)
@@ -69,16 +71,18 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
     depths = np.maximum.reduceat(tree.radii, tree.offsets[:-1])
     tree = replace(tree, leaked=find_leaks(tree, depths, volumes, cells.centres[contacts[:, 0]]))
     voxel_branches = cell_branches.astype(np.int32)[cells.of_voxel]
-    tree = with_sections(tree, lumen, voxel_branches)
+    tree = placed_in_lumen(with_sections(tree, lumen, voxel_branches), gaps, lumen)
     notes = (
         *mask.notes,
         *leak_notes(tree, volumes),
         *narrowing_notes(tree),
         *left_out_notes(cells, pieces, cell_branches < 0),
-        *repair_notes(cells, len(gaps), cuts, pruned),
+        *repair_notes(cells, len(gaps), len(cut), len(pruned)),
     )
-    tree = replace(tree, points=tree.points @ lumen.to_ras[:3, :3].T + lumen.to_ras[:3, 3], notes=notes)
-    return Extraction(tree, mask, voxel_branches[lumen.of_mask])
+    tree = replace(tree, points=lumen.in_ras(tree.points), notes=notes)
+    return Extraction(
+        tree, mask, voxel_branches[lumen.of_mask], tuple(map(lumen.in_ras, pruned)), tuple(map(lumen.in_ras, cut))
+    )
 
 
 def _in_frame(root: Point, cells: Cells, source: str) -> Vectors:
@@ -97,16 +101,16 @@ def _root_cell(cells: Cells, pieces: Indices, near: Vectors | None) -> int:
     return find_root(trace(cells, deepest, *routes_and_tips(cells, deepest)), near)
 
 
-def _skeleton(cells: Cells, root: int) -> tuple[Skeleton, Indices, int]:
-    """The skeleton, the pairs of cells where its branches touch, and the number of loops cut."""
+def _skeleton(cells: Cells, root: int) -> tuple[Skeleton, Indices, list[Vectors]]:
+    """The skeleton, the pairs of cells where its branches touch, and what was cut out of each loop."""
     routes, tips = routes_and_tips(cells, root)
     skeleton = trace(cells, root, routes, tips)
-    contacts = find_contacts(skeleton, routes)
-    cuts = 0
+    contacts = cuts = find_contacts(skeleton, routes)
     if len(contacts):
         routes, tips, cuts = cut_loops(skeleton, routes, tips, contacts)
         skeleton = trace(cells, root, routes, tips)
-    return without_end_caps(with_plain_trunk(skeleton)), contacts, cuts
+    skeleton = without_end_caps(with_plain_trunk(skeleton))
+    return skeleton, contacts, ways_across(skeleton, routes, cuts)
 
 
 def _gaps(skeleton: Skeleton, pieces: Indices) -> Vectors:

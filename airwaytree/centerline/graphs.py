@@ -1,12 +1,11 @@
 """The graph algorithms that extraction needs. scipy takes a third of a second to import, so it waits until used."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from airwaytree.arrays import Floats, Indices
+from airwaytree.arrays import Flags, Floats, Indices, Vectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,9 +16,30 @@ class Graph:
     ends: Indices
     lengths: Floats
 
-    @cached_property
-    def starts(self) -> Indices:
-        return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), np.diff(self.offsets))
+    @classmethod
+    def between(cls, points: Vectors, offsets: Indices, ends: Indices) -> "Graph":
+        """The graph whose links are as long as the straight lines between its nodes' points."""
+        graph = cls(offsets, ends, np.zeros(len(ends), dtype=np.float32))
+        for axis in points.T.astype(np.float32, "C"):
+            graph.lengths[:] += (graph.at_starts(axis) - graph.at_ends(axis)) ** 2
+        np.sqrt(graph.lengths, out=graph.lengths)
+        return graph
+
+    def at_starts(self, values: np.ndarray) -> np.ndarray:
+        """For each link, the value of the node that it leaves."""
+        return np.repeat(values, np.diff(self.offsets))
+
+    def at_ends(self, values: np.ndarray) -> np.ndarray:
+        return values[self.ends]  # `take` would copy the indices to 64 bits, and links are most of our memory
+
+    def any_link(self, chosen: Flags) -> Flags:
+        """For each node, whether a chosen link leaves it."""
+        return np.logical_or.reduceat(np.append(chosen, False), self.offsets[:-1]) & (np.diff(self.offsets) > 0)
+
+    def links(self, chosen: Flags) -> tuple[Indices, Indices]:
+        """The nodes that the chosen links leave, and those that they reach."""
+        places = np.flatnonzero(chosen)
+        return np.searchsorted(self.offsets, places, side="right") - 1, self.ends[places]
 
     def with_links(self, starts: Indices, ends: Indices, lengths: Floats) -> "Graph":
         order = np.argsort(starts, kind="stable")

@@ -21,12 +21,14 @@ SIDE_BRANCH_WEIGHT = 0.25
 MIN_SIDE_MM = 2.0
 
 
-def cut_loops(skeleton: Skeleton, routes: Indices, tips: Indices, contacts: Indices) -> tuple[Indices, Indices, int]:
-    """The routes and tips with each loop cut in the right place, and the number of cuts."""
+def cut_loops(
+    skeleton: Skeleton, routes: Indices, tips: Indices, contacts: Indices
+) -> tuple[Indices, Indices, Indices]:
+    """The routes and tips with each loop cut in the right place, and (L, 2) the cells on either side of each cut."""
     cells = skeleton.cells
     steps = routes.tolist()
-    new_tips = []
-    for one, other in contacts[:MAX_LOOPS].tolist():
+    cuts, new_tips = contacts.copy(), []
+    for number, (one, other) in enumerate(contacts[:MAX_LOOPS].tolist()):
         down, up = _ways_from_fork(steps, one, other)
         loop = down + up[::-1]
         points, depths = cells.centres[loop], cells.depths[loop]
@@ -38,8 +40,9 @@ def cut_loops(skeleton: Skeleton, routes: Indices, tips: Indices, contacts: Indi
             cut = int(_cut_costs(cells, loop, _side_branches(skeleton, points)).argmin())
             for place in range(1, len(loop) - 1):
                 steps[loop[place]] = loop[place - 1 if place <= cut else place + 1]
+            cuts[number] = loop[cut : cut + 2]
             new_tips += loop[cut : cut + 2]
-    return np.array(steps), np.append(tips, np.array(new_tips, dtype=np.intp)), len(new_tips) // 2
+    return np.array(steps), np.append(tips, np.array(new_tips, dtype=np.intp)), cuts
 
 
 def find_contacts(skeleton: Skeleton, routes: Indices) -> Indices:
@@ -48,14 +51,26 @@ def find_contacts(skeleton: Skeleton, routes: Indices) -> Indices:
     branch_of = np.full(len(cells), -1, dtype=np.int32)
     branch_of[skeleton.nodes] = skeleton.branches
     branch_of = branch_of[follow(np.where(branch_of >= 0, -1, routes))]
-    between = np.flatnonzero(branch_of.take(cells.graph.starts) < branch_of.take(cells.graph.ends))
-    one, other = cells.graph.starts[between], cells.graph.ends[between]
+    one, other = cells.graph.links(cells.graph.at_starts(branch_of) < cells.graph.at_ends(branch_of))
     patches = components(one, other, len(cells))
     at_fork = np.zeros(len(cells), dtype=bool)
     at_fork[patches[skeleton.nodes[skeleton.firsts]]] = True
     links = np.column_stack([one, other])[~at_fork[patches[one]]]
     links = links[np.argsort(-cells.depths[links].sum(axis=1), kind="stable")]
     return links[np.sort(np.unique(patches[links[:, 0]], return_index=True)[1])]
+
+
+def ways_across(skeleton: Skeleton, routes: Indices, cuts: Indices) -> list[Vectors]:
+    """For each cut, the points of the part of its loop that the skeleton leaves out."""
+    on_skeleton = set(skeleton.nodes.tolist())
+    ways = []
+    for one, other in cuts.tolist():
+        halves = ([one], [other])
+        for half in halves:
+            while half[-1] not in on_skeleton and routes[half[-1]] >= 0:
+                half.append(routes[half[-1]])
+        ways.append(skeleton.cells.centres[halves[0][::-1] + halves[1]])
+    return ways
 
 
 def _ways_from_fork(steps: list[int], one: int, other: int) -> tuple[list[int], list[int]]:

@@ -39,6 +39,9 @@ class Lumen:
         """The voxel that holds each point (..., 3), or -1."""
         return self.voxels.at(np.moveaxis(points / self.spacing, -1, 0))
 
+    def in_ras(self, points: Vectors) -> Vectors:
+        return points @ self.to_ras[:3, :3].T + self.to_ras[:3, 3]
+
 
 def lumen_of(mask: Mask) -> Lumen:
     turn = _standard_axes(mask.ijk_to_ras[:3, :3] / mask.spacing)

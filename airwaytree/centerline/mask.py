@@ -53,7 +53,7 @@ class Mask:
     @cached_property
     def ijk(self) -> Indices:
         """(3, N) the foreground voxels' indices."""
-        rows, i = np.divmod(self.voxels, self.size[0])
+        rows, i = np.divmod(expand(self.starts, self.stops), self.size[0])
         k, j = np.divmod(rows.astype(np.int32), self.size[1])
         return np.array([i, j, k], dtype=np.int16)
 

@@ -1,8 +1,10 @@
 """From an image, or an image file, to a mask. LPS stops here."""
 
+import os
 import re
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -111,7 +113,8 @@ def _ijk_to_ras(header: "Header", source: str) -> Floats:
 @contextmanager
 def _explaining_failure(path: Path) -> Iterator[None]:
     try:
-        yield
+        with _without_stderr() if path.suffix.lower() in (".mha", ".mhd") else nullcontext():
+            yield
     except (RuntimeError, TypeError) as error:
         if "orthonormal" in str(error):
             raise InputError(f"{path.name} has a sheared grid. Resample it, or save it as NRRD.") from error
@@ -119,3 +122,19 @@ def _explaining_failure(path: Path) -> Iterator[None]:
             f"{path.name} cannot be read: it is truncated, damaged, or not a NIfTI, NRRD or MetaImage file. "
             "Copy or save it again."
         ) from error
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """ITK's MetaImage reader prints its errors straight to the process's stderr, besides raising them."""
+    if sys.__stderr__ is None:  # a windowed program on Windows
+        yield
+        return
+    with Path(os.devnull).open("wb") as nowhere:
+        stderr = os.dup(2)
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)

@@ -1,4 +1,4 @@
-"""Finding the top of the trachea from calibre and topology alone, since a header's idea of up can be wrong."""
+"""Finding the top of the trachea from calibre and topology. A header's up can be wrong, so it only breaks ties."""
 
 from itertools import pairwise, permutations
 
@@ -11,6 +11,7 @@ BOX_MM = 12.0
 TUBE_RADII = 3.0  # a branch this long is a tube, and not a path across a blob
 WIDEST_TRACHEA = 1.4  # times the widest tube, which is a main bronchus if the trachea is cut short
 RAGGED_RADII = 2.2  # what stays this close to the trachea's axis is part of the trachea
+TIED = 3.0  # scores within this factor are a tie; in a whole tree the trachea leads by ten times or more
 
 
 def find_root(skeleton: Skeleton, near: Vectors | None) -> int:
@@ -22,7 +23,9 @@ def find_root(skeleton: Skeleton, near: Vectors | None) -> int:
     eligible = tree.child_counts == 0
     if near is not None:
         eligible &= tree.subtree(skeleton.branches[np.linalg.norm(tree.points - near, axis=1).argmin()])
-    return int(skeleton.nodes[skeleton.lasts[np.where(eligible, _trunk_scores(skeleton), -1).argmax()]])
+    above_middle = (tree.ends - tree.starts[0]) @ skeleton.cells.lumen.to_ras[2, :3] > skeleton.radii[0]
+    scores = _trunk_scores(skeleton) * np.where(above_middle, TIED, 1)
+    return int(skeleton.nodes[skeleton.lasts[np.where(eligible, scores, -1).argmax()]])
 
 
 def with_plain_trunk(skeleton: Skeleton) -> Skeleton:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Floats, Indices
+from airwaytree.arrays import Flags, Floats, Indices, Vectors
 from airwaytree.centerline.lumen import Lumen
 from airwaytree.centerline.profiles import branch_sums, filled_along, tangents, window_sums
 from airwaytree.centerline.rays import cast, fans
@@ -21,10 +21,11 @@ def least_diameter(lumen: Lumen) -> float:
 
 
 def with_sections(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> Tree:
-    """The tree with its `sections`, and with `radii` that follow them."""
+    """The tree with its `sections`, and with `radii` and points that follow them."""
     least = least_diameter(lumen)
-    lengths, angles, on_wall = _cast_fans(tree, lumen, voxel_branches)
-    sections = _ellipses(lengths, angles, on_wall)
+    along = tangents(tree, (tree.radii / lumen.voxel_mm).clip(min=2))
+    lengths, angles, on_wall = _cast_fans(tree, along, lumen, voxel_branches)
+    sections, centroids = _ellipses(lengths, angles, on_wall)
     measured = (on_wall.mean(axis=1) >= MIN_WALL_SHARE) & ~_near_a_cut(tree, lumen)
     weights = measured * 1.0
     sections = window_sums(tree, sections * weights[:, None], 1.5) / window_sums(tree, weights, 1.5).clip(1e-9)[:, None]
@@ -35,7 +36,8 @@ def with_sections(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> Tree:
     too_fine = sections[:, 0] < least
     mostly_too_fine = branch_sums(tree, too_fine * 1.0) > branch_sums(tree, weights) / 3
     sections[too_fine | mostly_too_fine[tree.point_branches]] = np.nan
-    return replace(tree, radii=radii.clip(min=lumen.voxel_mm / np.pi**0.5), sections=sections)
+    points = _centred(tree, along, centroids * weights, lumen)
+    return replace(tree, points=points, radii=radii.clip(min=lumen.voxel_mm / np.pi**0.5), sections=sections)
 
 
 def narrows_unmeasurably(tree: Tree) -> Flags:
@@ -54,9 +56,17 @@ def _near_a_cut(tree: Tree, lumen: Lumen) -> Flags:
     return window_sums(tree, cuts * 1.0, 0.75 * widest / lumen.voxel_mm) > 0.5
 
 
-def _cast_fans(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> tuple[Floats, Floats, Flags]:
+def _centred(tree: Tree, along: Vectors, centroids: np.ndarray, lumen: Lumen) -> Vectors:
+    """The points moved towards their sections' centroids. Cells are too coarse to follow a thin bronchus's bends."""
+    shifts = np.abs(centroids)[:, None] * fans(along, np.angle(centroids)[:, None])[:, 0]
+    half_widths = (0.5 * tree.radii / lumen.voxel_mm).clip(min=1)
+    shifts = window_sums(tree, shifts, half_widths) / (2 * half_widths[:, None])
+    shifts[tree.offsets[:-1]] = shifts[tree.offsets[1:] - 1] = 0
+    return tree.points + shifts
+
+
+def _cast_fans(tree: Tree, along: Vectors, lumen: Lumen, voxel_branches: Indices) -> tuple[Floats, Floats, Flags]:
     """(P, RAYS) each ray's length and angle, and whether it ended on its own branch's wall."""
-    along = tangents(tree, (tree.radii / lumen.voxel_mm).clip(min=2))
     # Each fan is turned a little from the last, so that the corners of voxels average out.
     angles = 2 * np.pi / RAYS * (np.arange(RAYS) + (np.arange(len(along)) * _GOLDEN % 1)[:, None]).astype(np.float32)
     directions = fans(along, angles)
@@ -66,8 +76,11 @@ def _cast_fans(tree: Tree, lumen: Lumen, voxel_branches: Indices) -> tuple[Float
     return lengths.reshape(-1, RAYS), angles, on_wall.reshape(-1, RAYS)
 
 
-def _ellipses(lengths: Floats, angles: Floats, on_wall: Flags) -> Floats:
-    """(P, 3) the diameter of the circle of equal area, and the axes of the ellipse of equal area and proportions."""
+def _ellipses(lengths: Floats, angles: Floats, on_wall: Flags) -> tuple[Floats, np.ndarray]:
+    """(P, 3) the diameter of the circle of equal area, and the axes of the ellipse of equal area and proportions.
+
+    Also (P,) each section's centroid, as a complex number in the plane of its fan.
+    """
     typical = (lengths * on_wall).sum(axis=1, keepdims=True) / on_wall.sum(axis=1, keepdims=True).clip(min=1)
     lengths = np.where(on_wall, lengths, typical).clip(min=1e-6)
     squares = lengths**2
@@ -78,4 +91,4 @@ def _ellipses(lengths: Floats, angles: Floats, on_wall: Flags) -> Floats:
     elongation = np.abs((squares**2 * turns**2).mean(axis=1) / 4 / area - centroid**2)
     stretch = ((spread + elongation) / (spread - elongation).clip(min=1e-15)) ** 0.25
     diameters = 2 * np.sqrt(2 * area)
-    return np.column_stack([diameters, diameters / stretch, diameters * stretch])
+    return np.column_stack([diameters, diameters / stretch, diameters * stretch]), centroid

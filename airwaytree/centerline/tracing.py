@@ -19,11 +19,10 @@ MIN_SHARED_VOXELS = 2.0  # in a lumen of less radius, two paths cannot run side 
 def routes_and_tips(cells: Cells, root: int) -> tuple[Indices, Indices]:
     """Each cell's next step towards the root along the middle of the lumen, and the cells where the lumen ends."""
     graph = cells.graph
-    routes = cells.medial_graph.shortest_paths(root)[1]
+    routes = cells.medial_graph().shortest_paths(root)[1]
     distances = graph.shortest_paths(root)[0].astype(np.float32)
-    is_tip = routes >= 0
-    is_tip[graph.starts[distances.take(graph.ends) > np.repeat(distances, np.diff(graph.offsets))]] = False
-    return routes, np.flatnonzero(is_tip)
+    leads_further = graph.any_link(graph.at_ends(distances) > graph.at_starts(distances))
+    return routes, np.flatnonzero((routes >= 0) & ~leads_further)
 
 
 def trace(cells: Cells, root: int, routes: Indices, tips: Indices) -> Skeleton:
