@@ -25,8 +25,17 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_json(path: Path, document: dict[str, Any]) -> None:
+    """A line a key, and a line an item in a list of objects, so that the file can be edited by hand."""
+    encode = json.JSONEncoder(allow_nan=False).encode  # `indent` would give a line a number, and is far slower
+
+    def laid_out(value: Any) -> str:
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            return "[\n  " + ",\n  ".join(map(encode, value)) + "\n ]"
+        return encode(value)
+
+    lines = ",\n".join(f" {encode(key)}: {laid_out(value)}" for key, value in document.items())
     with replacing(path) as scratch:
-        scratch.write_text(json.dumps(document, allow_nan=False), encoding="utf-8")
+        scratch.write_text(f"{{\n{lines}\n}}\n", encoding="utf-8")
 
 
 def _refuse_constant(word: str) -> None:
@@ -43,6 +52,11 @@ def read_json(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
     try:
         document = json.loads(content, parse_constant=_refuse_constant)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path.name} is not valid JSON at line {error.lineno}, column {error.colno} ({error.msg}). Correct it "
+            "there, or copy the file again if it was cut short."
+        ) from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path.name} is not valid JSON ({error}). Save or copy the {kind} file again.") from error
     if not isinstance(document, dict):
