@@ -130,3 +130,22 @@ def test_fuzz_gives_a_usable_tree_or_a_refusal(read, tmp_path):
         assert len(measure_bifurcations(stored.tree)) <= 1
         write_tree(tmp_path / "again.json", stored.tree, stored.columns, stored.corrections, stored.header)
     assert 100 < opened < 900
+
+
+def test_a_branch_is_one_line_that_starts_with_its_names_and_a_typo_is_located(tmp_path, read):
+    old = read_stored_tree(VERSION_1)
+    write_tree(tmp_path / "tree.json", old.tree, old.columns)
+    lines = (tmp_path / "tree.json").read_text().splitlines()
+    numbers = [number for number, line in enumerate(lines) if '"points"' in line]
+    assert [json.loads(lines[number].rstrip(","))["id"] for number in numbers] == [10, 11, 12]
+    assert lines[numbers[1]].startswith('  {"id": 11, "parent": 10, "name": "RMB"')
+
+    lines[numbers[1]] = lines[numbers[1]].replace('"RMB"', "LMB")
+    place = f"line {numbers[1] + 1}, column {lines[numbers[1]].index('LMB') + 1}"
+    with pytest.raises(InputError, match=rf"^case\.json .*{place} .*Correct it"):
+        read("\n".join(lines))
+
+
+@pytest.mark.parametrize("record", [None, 3, [], {"11": None}, {"11": []}, {"11": [{}]}, {"11": ["RMB"]}])
+def test_a_damaged_record_of_the_written_labels_costs_no_pin(read, document, record):
+    assert read(document | {"as_written": record}).corrections == (Correction("name", (6, 0, -28), "RMB"),)

@@ -12,6 +12,7 @@ from airwaytree.arrays import listed
 from airwaytree.errors import InputError
 from airwaytree.storage import read_json, write_json
 from airwaytree.tree.corrections import Correction, apply_corrections
+from airwaytree.tree.edits import record_of, renamed_branches
 from airwaytree.tree.parsing import is_true, numbers, parse_branches
 from airwaytree.tree.tree import Note, Tree
 
@@ -19,7 +20,7 @@ FORMAT_VERSION = 1
 MAX_CORRECTIONS = 1000
 _TO_RAS = {"RAS": (1, 1, 1), "LPS": (-1, -1, 1)}
 _GEOMETRY_KEYS = {"id", "parent", "points", "radii", "bridged", "leaked", "sections"}
-_TREE_KEYS = {"format_version", "space", "branches", "notes", "corrections"}
+_TREE_KEYS = {"format_version", "space", "branches", "notes", "corrections", "as_written"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class StoredTree:
     columns: dict[str, list[Any]]  # per-branch results such as "segment", in the tree's order
     corrections: tuple[Correction, ...]
     header: dict[str, Any]  # every other top-level key
+    renamed: tuple[int, ...] = ()  # the branches whose name was changed by hand, pinned or not
 
 
 def read_tree(path: str | Path) -> Tree:
@@ -77,6 +79,7 @@ def to_document(
         "notes": [note._asdict() for note in tree.notes],
         "corrections": [asdict(correction) for correction in corrections],
         "branches": branches,
+        **({"as_written": record_of(branches)} if "name" in columns else {}),
     }
 
 
@@ -89,6 +92,7 @@ def from_document(document: dict[str, Any], source: str) -> StoredTree:
         tree = replace(tree, points=tree.points * _TO_RAS[space], notes=(*_notes(document.get("notes")), *tree.notes))
         corrections = _corrections(document.get("corrections"), _TO_RAS[space])
         corrections += _pins(tree, branches, corrections)
+        renamed = renamed_branches(branches, document.get("as_written"))
     except InputError as error:
         raise InputError(f"{source} is not a valid tree file: {error}") from error
     keys = [key for key in dict.fromkeys(chain.from_iterable(branches)) if key not in _GEOMETRY_KEYS]
@@ -97,6 +101,7 @@ def from_document(document: dict[str, Any], source: str) -> StoredTree:
         {key: [branch.get(key) for branch in branches] for key in keys},
         tuple(corrections),
         {key: value for key, value in document.items() if key not in _TREE_KEYS},
+        renamed,
     )
 
 
@@ -129,8 +134,10 @@ def _pins(tree: Tree, branches: list[dict[str, Any]], corrections: list[Correcti
     pinned = {
         index: branch.get("name") for index, branch in enumerate(branches) if is_true(branch.get("pinned"), "pinned")
     }
-    if len(pinned) > MAX_CORRECTIONS or not all(isinstance(name, str) and name for name in pinned.values()):
-        raise InputError(f'each "pinned" branch needs a "name", and at most {MAX_CORRECTIONS} can be pinned.')
+    if len(pinned) > MAX_CORRECTIONS:
+        raise InputError(f"at most {MAX_CORRECTIONS} branches can be pinned.")
+    if nameless := [branches[index]["id"] for index, name in pinned.items() if not (isinstance(name, str) and name)]:
+        raise InputError(f'each "pinned" branch needs a "name", and branch {nameless[0]!r} has none.')
     listed_pins = apply_corrections(tree, [c for c in corrections if c.action == "name"]).pins if pinned else {}
     return [
         Correction.at(tree, index, "name", name) for index, name in pinned.items() if listed_pins.get(index) != name
