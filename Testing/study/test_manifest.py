@@ -103,3 +103,10 @@ def test_any_damage_gives_cases_or_a_one_line_refusal(tmp_path):
             assert "m.csv" in str(error) and "\n" not in str(error)
             outcomes.add(False)
     assert outcomes == {True, False}
+
+
+def test_a_height_in_inches_is_flagged_and_reported(inputs, out):
+    (inputs / "m.csv").write_text("mask,height\na.json,68\nb.json,172\n")
+    study = run_study([inputs / "m.csv"], out)
+    assert ["implausible-height" in result.row()["flags"] for result in study.cases] == [True, False]
+    assert len(study.remarks) == 1 and "68 cm" in study.remarks[0]

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from airwaytree.cli import progress
+from airwaytree.cli.notes import tell
 from airwaytree.cli.options import count
 from airwaytree.errors import InputError
 from airwaytree.labeling import Atlas, LabelledTree, build_atlas, bundled_atlas, read_atlas, write_atlas
 from airwaytree.labeling.teaching import STEPS
 from airwaytree.study import load_trees
+from airwaytree.study.case import height_notes
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -59,6 +61,7 @@ def named_atlas(name: str) -> Atlas:
 def labelled_trees(inputs: Sequence[str]) -> list[LabelledTree]:
     trees = []
     for case in load_trees(inputs):
+        tell(dict.fromkeys([*case.notes, *height_notes(case.height_cm)]), case.case)
         try:
             tree = LabelledTree.from_columns(case.stored.tree, case.stored.columns, case.subject, case.height_cm)
         except InputError as error:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from airwaytree.cli import progress
+from airwaytree.cli.notes import tell
 from airwaytree.errors import InputError
 from airwaytree.morphometry import measure_bifurcations
 from airwaytree.rules import EMISSIONS, ENGINES, LIKELIHOODS, Fit, fit_rules, write_model
@@ -41,6 +42,8 @@ def run(arguments: Namespace) -> None:
     report = progress.reporter(arguments)
     arguments.out.mkdir(parents=True, exist_ok=True)  # fail before the long part
     cases = load_trees(arguments.inputs, arguments.labels, max(arguments.workers, 0), report)
+    for case in cases:
+        tell(case.notes, case.case)
     if arguments.lowest_ratio is not None:
         cases = _with_lowest_ratio(cases, arguments.lowest_ratio)
     termination = _termination(cases, arguments.lung) if arguments.lung else {}

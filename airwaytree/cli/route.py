@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from airwaytree.cli import options
+from airwaytree.cli.notes import tell
 from airwaytree.errors import InputError
 from airwaytree.storage import read_json, write_json
 from airwaytree.study import Route, analyze, find_route
+from airwaytree.study.checks import ABOUT_INPUTS
 from airwaytree.study.provenance import provenance
 
 FORMAT_VERSION = 1
@@ -32,6 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.out and arguments.out.exists() and not _is_route_file(arguments.out):
         raise InputError(f"{arguments.out} exists and is not a route file. Choose another name.")
     analysis = analyze(arguments.input, options.settings(arguments))
+    tell(note for note in analysis.notes if note.flag in ABOUT_INPUTS)
     route = find_route(analysis, arguments.target)
     print(*route.summary(), sep="\n")
     if arguments.out:

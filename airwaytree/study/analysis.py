@@ -11,6 +11,8 @@ from airwaytree.labeling import Naming, name_bronchi
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches
 from airwaytree.rules import RuleAssignment, RuleModel, assign_rules, bundled_model
+from airwaytree.study.case import height_notes
+from airwaytree.study.edited import file_notes
 from airwaytree.study.settings import DEFAULTS, Settings
 from airwaytree.study.spreadsheet import Table
 from airwaytree.tree import Correction, Note, Tree, apply_corrections, read_stored_tree
@@ -41,6 +43,17 @@ class Analysis:
         for branch, rule in reversed(list(pairs)):  # of a split trifurcation's rows, the first counts
             rules[branch] = rule if rule >= 0 else None
         return rules
+
+    def columns(self) -> dict[str, list[Any]]:
+        """The per-branch keys of tree.json."""
+        return self.naming.columns() | {"rule": self.branch_rules()}
+
+    def applied(self) -> str:
+        """What came of the user's corrections, in words."""
+        return f"Pinned names applied: {self.naming.pinned.sum()}. Branches deleted: {(self.index < 0).sum()}."
+
+    def with_notes(self, notes: Sequence[Note]) -> "Analysis":
+        return replace(self, notes=(*self.notes, *notes))
 
     def branch_table(self) -> Table:
         naming = self.naming
@@ -93,7 +106,7 @@ def analyze_tree(tree: Tree, settings: Settings = DEFAULTS, corrections: Sequenc
         model=model,
         rules=assign_rules(bifurcations, model),
         naming=naming,
-        notes=tuple(dict.fromkeys([*tree.notes, *corrected.notes, *naming.notes])),
+        notes=tuple(dict.fromkeys([*tree.notes, *corrected.notes, *naming.notes, *height_notes(settings.height_cm)])),
     )
 
 
@@ -103,6 +116,7 @@ def analyze(
     """Analyze a mask, given as a file or an image, or a tree .json together with the corrections stored in it."""
     if isinstance(source, str | Path) and str(source).lower().endswith(".json"):
         stored = read_stored_tree(source)
-        return analyze_tree(stored.tree, settings, list(dict.fromkeys([*stored.corrections, *corrections])))
+        analysis = analyze_tree(stored.tree, settings, list(dict.fromkeys([*stored.corrections, *corrections])))
+        return analysis.with_notes(file_notes(Path(source), stored))
     extraction = extract(read_mask(source, settings.labels), settings.root)
     return replace(analyze_tree(extraction.tree, settings, corrections), extraction=extraction)

@@ -8,6 +8,9 @@ from typing import Any
 
 from airwaytree.centerline import IMAGE_SUFFIXES
 from airwaytree.study.settings import Settings
+from airwaytree.tree import Note
+
+ADULT_HEIGHTS_CM = (120, 220)
 
 
 @dataclass(frozen=True)
@@ -46,3 +49,13 @@ def stored_measure(stored: Mapping[str, Any], key: str) -> float | None:
     """A height, volume or count that an earlier run wrote down."""
     value = stored.get(key)
     return float(value) if isinstance(value, int | float) and 0 < value < 1e9 else None
+
+
+def height_notes(height_cm: float | None) -> list[Note]:
+    if height_cm is None or ADULT_HEIGHTS_CM[0] <= height_cm <= ADULT_HEIGHTS_CM[1]:
+        return []
+    message = (
+        f"A height of {height_cm:g} cm is implausible for an adult, and the paper's method scales the tree by it. "
+        "Check that it is in centimetres, not inches."
+    )
+    return [Note("implausible-height", message)]

@@ -10,6 +10,15 @@ from airwaytree.study.ratio import LEAST_BRANCHES, ratio_diameters
 from airwaytree.tree import Note
 
 ROUTINE = ("cavities-filled", "islands-left-out", "loops-cut", "spurs-pruned")  # most masks need these repairs
+# What a user gave that was not used as they may think. Commands print these, and do not just flag them.
+ABOUT_INPUTS = (
+    "tree-edited",
+    "edit-not-pinned",
+    "correction-unmatched",
+    "pin-contradicted",
+    "newer-result",
+    "implausible-height",
+)
 SHARING_A_STEM = [code for code in SEGMENTS if BRONCHI[code].parent in SEGMENTS]  # usually, so never missed
 MOST_PLACES_LISTED = 5
 

@@ -47,3 +47,13 @@ def newest_tree(folder: ResultFolder) -> Path | None:
     unseen = [path for path in users if not isinstance(seen, list) or file_digest(path) not in seen]
     candidates = unseen or [path for path in trees if path not in users] or users
     return candidates[-1] if candidates else None
+
+
+def newer_result(path: Path) -> Path | None:
+    """The tree that a later run wrote beside this one, which a user had edited."""
+    if not _TREES.fullmatch(path.name) or len(trees := stored_trees(path.parent)) < 2:
+        return None
+    folder = ResultFolder(path.parent)
+    if "case" not in folder.record or folder.is_ours(path.name):
+        return None
+    return next((tree for tree in (newest_tree(folder), trees[-1]) if tree != path), None)

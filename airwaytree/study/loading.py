@@ -8,10 +8,11 @@ from pathlib import Path
 from airwaytree.centerline import NotAMaskError
 from airwaytree.errors import InputError
 from airwaytree.study.case import Case, stored_measure
+from airwaytree.study.edited import read_corrected_tree
 from airwaytree.study.inputs import find_cases
 from airwaytree.study.ratio import airway_to_lung_ratio, lung_volume_mm3
 from airwaytree.study.workers import run_tasks
-from airwaytree.tree import StoredTree, read_stored_tree
+from airwaytree.tree import Note, StoredTree
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +23,9 @@ class LoadedTree:
     height_cm: float | None
     source: Path
     lung_mask: Path | None
-    stored: StoredTree  # a mask's has no columns
+    stored: StoredTree  # with its corrections applied; a mask's has no columns
     airway_to_lung_ratio: float | None  # where there is a lung mask, or was one
+    notes: tuple[Note, ...] = ()  # what the user should hear about a tree file
 
 
 def load_trees(
@@ -74,11 +76,11 @@ def _load(task: tuple[Case, str | None]) -> LoadedTree | str | None:
         return case.problem
     try:
         if case.is_tree:
-            stored = read_stored_tree(case.source)
+            stored, notes = read_corrected_tree(case.source)
         else:
             from airwaytree.centerline import extract_tree
 
-            stored = StoredTree(extract_tree(case.source, case.labels or labels), {}, (), {})
+            stored, notes = StoredTree(extract_tree(case.source, case.labels or labels), {}, (), {}), []
         volume = stored_measure(stored.header, "lung_volume_mm3")
         volume = lung_volume_mm3(case.lung_mask, stored.tree) if case.lung_mask else volume
     except InputError as error:
@@ -92,4 +94,5 @@ def _load(task: tuple[Case, str | None]) -> LoadedTree | str | None:
         lung_mask=case.lung_mask,
         stored=stored,
         airway_to_lung_ratio=airway_to_lung_ratio(stored.tree, volume) if volume else None,
+        notes=tuple(notes),
     )

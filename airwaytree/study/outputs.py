@@ -40,7 +40,6 @@ def write_named_tree(path: Path, analysis: Analysis, header: Mapping[str, Any]) 
 
     Applied to this tree a second time, a deletion could hit a neighbour.
     """
-    columns = analysis.naming.columns() | {"rule": analysis.branch_rules()}
     pins = [correction for correction in analysis.corrections if correction.action != "delete"]
     header = {
         **header,
@@ -48,7 +47,7 @@ def write_named_tree(path: Path, analysis: Analysis, header: Mapping[str, Any]) 
         "names_withheld": analysis.naming.withheld,
         "deleted": [correction.point for correction in analysis.corrections if correction.action == "delete"],
     }
-    write_tree(path, analysis.tree, columns, pins, header)
+    write_tree(path, analysis.tree, analysis.columns(), pins, header)
 
 
 def corrections_in(path: Path) -> list[Correction]:

@@ -1,7 +1,6 @@
 """Analyzes one case of a study and puts its results in place."""
 
 import threading
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,8 @@ from airwaytree.errors import InputError
 from airwaytree.study import layout
 from airwaytree.study.analysis import Analysis, analyze
 from airwaytree.study.case import stored_measure
+from airwaytree.study.checks import ABOUT_INPUTS
+from airwaytree.study.edited import unpinned_notes
 from airwaytree.study.folder import ResultFolder
 from airwaytree.study.outputs import corrections_in, write_files
 from airwaytree.study.ratio import lung_volume_mm3
@@ -37,7 +38,7 @@ def produce(task: Task, results: ResultFolder, edits: list[Path], record: dict[s
             if task.write_scene:
                 task.write_scene(staged / layout.SCENE, analysis, task.folder.name)  # a name that is safe in files
         moved = results.publish(staged, record)
-    messages = [note.message for note in analysis.notes if note.flag in ("tree-edited", "correction-unmatched")]
+    messages = [note.message for note in analysis.notes if note.flag in ABOUT_INPUTS]
     return " ".join(messages + [f"Your changed file is now {path}." for path in moved])
 
 
@@ -51,10 +52,10 @@ def _analyze_with_edits(task: Task, edits: list[Path], tree_name: str) -> Analys
         return analysis
     note = Note(
         "tree-edited",
-        f"Your edited {' and '.join(path.name for path in edits)} was left as it is. Its pinned names and listed "
-        f"deletions, but no other edits, were applied to {tree_name} and the other results.",
+        f"Your edited {' and '.join(path.name for path in edits)} was left as it is. Only pinned names and listed "
+        f"deletions carry over to {tree_name} and the other results. {analysis.applied()}",
     )
-    return replace(analysis, notes=(*analysis.notes, note))
+    return analysis.with_notes([note, *(n for path in edits for n in unpinned_notes(path, read_stored_tree(path)))])
 
 
 def _lung_volume(task: Task, analysis: Analysis) -> float | None:

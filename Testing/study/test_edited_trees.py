@@ -1,0 +1,114 @@
+"""A tree.json that was corrected in a text editor means the same to every command."""
+
+import json
+import shutil
+
+import networkx as nx
+import pytest
+
+from airwaytree import InputError
+from airwaytree.cli.atlas import labelled_trees
+from airwaytree.cli.main import main
+from airwaytree.study import Settings, analyze, analyze_tree, load_trees, run_study, write_case
+from airwaytree.tree import Correction, Tree, read_stored_tree, write_tree
+from Testing.study.helpers import pin_by_hand, save_tree
+
+
+@pytest.fixture
+def result(inputs, out):
+    run_study([inputs / "a.json"], out)
+    return out / "a" / "tree.json"
+
+
+def edit(path, bronchus, **changes):
+    document = json.loads(path.read_text())
+    branch = next(branch for branch in document["branches"] if branch["name"] == bronchus)
+    branch.update(changes)
+    path.write_text(json.dumps(document))
+    return branch["id"]
+
+
+def exported(source, tmp_path, key):
+    assert main(["export", str(source), "--out", str(tmp_path / "a.graphml")]) == 0
+    return {int(end): edge.get(key) for _, end, edge in nx.read_graphml(tmp_path / "a.graphml").edges(data=True)}
+
+
+def test_pins_and_deletions_reach_atlases_fits_and_exports(result, tmp_path, capsys):
+    before = read_stored_tree(result)
+    names, ids = before.columns["name"], before.tree.ids
+    in_rb4, in_lb6 = (set(ids[before.tree.subtree(names.index(code))].tolist()) for code in ("RB4", "LB6"))
+    pin_by_hand(result, "RB4", "RB5")
+    deletion = {"action": "delete", "point": Correction.at(before.tree, names.index("LB6"), "delete").point}
+    result.write_text(json.dumps(json.loads(result.read_text()) | {"corrections": [deletion]}))
+
+    (labelled,) = labelled_trees([str(result)])
+    assert f"Pinned names applied: 1. Branches deleted: {len(in_lb6)}." in capsys.readouterr().err
+    taught = dict(zip(labelled.tree.ids.tolist(), labelled.segments, strict=True))
+    for segments in (taught, exported(result, tmp_path, "segment"), exported(result.parent, tmp_path, "segment")):
+        assert {segments[branch] for branch in in_rb4} == {"RB5"}
+        assert not in_lb6 & segments.keys()
+    assert load_trees([result])[0].stored.tree.ids.tolist() == list(taught)
+
+
+def test_labels_that_need_no_solving_are_untouched(tmp_path, airways):
+    swap = {"RB4": "RB5", "RB5": "RB4"}  # so that naming it again would show
+    columns = {key: [swap.get(code, code) for code in airways.columns[key]] for key in ("name", "segment")}
+    reflected = Correction.at(airways.tree, columns["name"].index("LB6"), "name", "LB6")
+    for corrections in ([], [reflected]):
+        write_tree(tmp_path / "own.json", airways.tree, columns, corrections)
+        (loaded,) = load_trees([tmp_path / "own.json"])
+        assert (loaded.stored.columns, loaded.notes) == (columns, ())
+
+
+def test_naming_again_keeps_the_orientation_that_the_file_was_made_with(tmp_path, trees):
+    tree = trees[0]
+    mirrored = Tree.from_arrays(tree.parents, tree.offsets, tree.points * (-1, 1, 1), tree.radii)
+    analysis = analyze_tree(mirrored, Settings(orientation="situs-inversus"))
+    write_case(tmp_path, analysis)
+    pin_by_hand(tmp_path / "tree.json", "RB4", "RB5")
+    assert load_trees([tmp_path / "tree.json"])[0].stored.columns["lobe"] == analysis.naming.lobes
+
+
+def test_route_and_export_name_a_newer_result(result, inputs, out, trees, tmp_path, capsys):
+    pin_by_hand(result, "RB4", "RB5")
+    exported(result, tmp_path, "name")
+    assert "newer" not in capsys.readouterr().err
+    save_tree(inputs / "a.json", trees[1])
+    run_study([inputs / "a.json"], out)
+    for path, stale in ((result, True), (result.with_name("tree-2.json"), False)):
+        for command in (["route", "--target", "0", "0", "0"], ["export", "--out", str(tmp_path / "a.graphml")]):
+            assert main([*command, str(path)]) == 0
+            assert ("a newer result, tree-2.json" in capsys.readouterr().err) == stale
+    assert len(exported(result.parent, tmp_path, "name")) == len(trees[1])
+    assert "newer" not in capsys.readouterr().err
+
+
+def test_a_pin_with_an_edited_segment_and_the_old_name_is_refused(result, tmp_path):
+    both = shutil.copy(result, tmp_path / "both.json")
+    branch = edit(result, "RB4", segment="RB5", pinned=True)
+    with pytest.raises(InputError, match=rf"branch {branch} is pinned .*RB5.*RB4.*change that instead"):
+        analyze(result)
+    edit(both, "RB4", name="RB5", segment="RB5", pinned=True)
+    assert [correction.name for correction in read_stored_tree(both).corrections] == ["RB5"]
+
+
+def test_any_name_that_the_program_wrote_can_be_pinned_as_it_stands(tmp_path, analysis):
+    write_case(tmp_path, analysis)
+    document = json.loads((tmp_path / "tree.json").read_text())
+    for branch in document["branches"]:
+        branch["pinned"] = bool(branch["name"])
+    (tmp_path / "tree.json").write_text(json.dumps(document))
+    pins = read_stored_tree(tmp_path / "tree.json").corrections
+    assert [pin.name for pin in pins] == list(filter(None, analysis.naming.names))
+
+
+def test_a_rerun_counts_the_pins_and_names_the_edits_that_lack_one(result, inputs, out):
+    branch = edit(result, "RB4", name="RB5", segment="RB5")
+    (remark,) = run_study([inputs / "a.json"], out).remarks
+    assert "Pinned names applied: 0." in remark and f"not pinned: branch {branch}." in remark
+    assert "edit-not-pinned" in dict(analyze(result).notes)
+
+    pin_by_hand(result, "LB4", "LB5")
+    (remark,) = run_study([inputs / "a.json"], out).remarks
+    assert "Pinned names applied: 1." in remark and f"not pinned: branch {branch}." in remark
+    assert load_trees([out])[0].notes == ()
