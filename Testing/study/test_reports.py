@@ -1,3 +1,5 @@
+import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from urllib.parse import unquote
 
@@ -5,10 +7,11 @@ import numpy as np
 import pytest
 
 from airwaytree import Tree
-from airwaytree.study import analyze_tree, run_study, write_report
+from airwaytree.study import analyze_tree, find_route, run_study, write_report
 from airwaytree.study.report.cohort_page import outlier_scores, write_cohort_page
 from airwaytree.study.report.picture import FRONT, LEFT, RIGHT
 from airwaytree.study.report.shading import shade
+from airwaytree.study.summary import case_row
 from Testing.study.helpers import rows_of, save_tree
 
 
@@ -79,3 +82,26 @@ def test_views_are_never_mirrored_and_near_tubes_hide_far_ones(view, on_the_left
     assert view.sides[0] == on_the_left
     assert red[0] > red[1] + 100 and green[1] > green[0] + 100
     assert (image[:, int((-20 - left) / 0.25), 3] > 0).sum() == pytest.approx(6 / 0.25, abs=1)
+
+
+def test_doubt_about_a_lobar_name_shows_in_the_report_the_flags_and_the_route(tmp_path, trees):
+    analysis = analyze_tree(trees[0])
+    names = analysis.naming.names
+    confidence = np.array([0.55 if name == "RML" else 0.95 for name in names])
+    analysis = replace(analysis, naming=replace(analysis.naming, confidence=confidence))
+    write_report(tmp_path / "report.html", analysis)
+    text = Page(tmp_path / "report.html").text
+    assert "Named with a confidence below 90%: RML." in text
+    assert re.search(r"right middle lobe bronchus[\d.\s]+55%", text)
+    assert "unsure-names" in case_row(analysis)["flags"]
+    for code, doubted in (("RB4", True), ("RML", True), ("RB6", False)):
+        lines = find_route(analysis, analysis.tree.points_at([0.5])[names.index(code), 0]).summary()
+        assert any(line.endswith(": RML (55%).") for line in lines) == doubted
+
+
+def test_a_leak_is_explained_and_has_no_share_in_the_rules(tmp_path, trees):
+    analysis = analyze_tree(replace(trees[0], leaked=trees[0].generations > 0))
+    write_report(tmp_path / "report.html", analysis)
+    text = Page(tmp_path / "report.html").text
+    assert "Red, here and in the dendrogram" in text and "no rules to report" in text and "typicality" not in text
+    assert case_row(analysis)["rule_0_share"] is None

@@ -27,7 +27,7 @@ def things_to_check(analysis: Analysis, lung_volume_mm3: float | None = None) ->
     withheld = analysis.naming.withheld
     notes = [Note("names-withheld", withheld)] if withheld else []
     notes += [note for note in analysis.notes if note.flag not in ROUTINE and note.message != withheld]
-    if unsure := _unsure_segments(analysis):
+    if unsure := _unsure_names(analysis):
         notes.append(Note("unsure-names", f"Named with a confidence below {SURE:.0%}: {', '.join(unsure)}."))
     if missing := segments_that_are(NOT_FOUND, analysis):
         message = f"Not found in the segmentation, so absent, plugged or missed: {', '.join(missing)}."
@@ -47,9 +47,10 @@ def segments_that_are(presence: str, analysis: Analysis) -> list[str]:
     return [code for code in SEGMENTS if code not in SHARING_A_STEM and analysis.naming.presence.get(code) == presence]
 
 
-def _unsure_segments(analysis: Analysis) -> list[str]:
+def _unsure_names(analysis: Analysis) -> list[str]:
+    """A subsegment's confidence is only that of its segment, so it is not listed."""
     unsure = {analysis.naming.names[branch] for branch in np.flatnonzero(analysis.naming.confidence < SURE)}
-    return [code for code in SEGMENTS if code in unsure]
+    return [code for code, bronchus in BRONCHI.items() if code in unsure and bronchus.level != "subsegment"]
 
 
 def _abrupt_ends(analysis: Analysis) -> list[str]:

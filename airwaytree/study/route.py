@@ -104,7 +104,7 @@ def _sharpest_turn(points: Vectors, arc: Floats) -> tuple[float | None, Vectors 
 
 
 def _cautions(analysis: Analysis, passed: Indices, gap: float) -> tuple[Note, ...]:
-    naming, last_branch = analysis.naming, analysis.tree.point_branches[passed[-1]]
+    naming = analysis.naming
     notes = []
     if gap > FAR_MM:
         notes.append(Note("far-target", f"No airway comes within {FAR_MM:g} mm. The target must be in RAS, not LPS."))
@@ -114,7 +114,11 @@ def _cautions(analysis: Analysis, passed: Indices, gap: float) -> tuple[Note, ..
         notes.append(Note("unmeasured", "Part of the route could not be measured, and may be narrower."))
     if naming.withheld:
         notes.append(Note("names-withheld", naming.withheld))
-    elif naming.confidence[last_branch] < SURE:
-        chance = naming.confidence[last_branch]
-        notes.append(Note("unsure", f"The segment {naming.segments[last_branch]} has a confidence of {chance:.0%}."))
+    doubts: dict[str, float] = {}
+    for branch in dict.fromkeys(analysis.tree.point_branches[passed].tolist()):
+        if (code := naming.segments[branch] or naming.names[branch]) and naming.confidence[branch] < SURE:
+            doubts[code] = min(naming.confidence[branch], doubts.get(code, 1))
+    if doubts:
+        listed = ", ".join(f"{code} ({chance:.0%})" for code, chance in doubts.items())
+        notes.append(Note("unsure", f"Named with a confidence below {SURE:.0%}: {listed}."))
     return tuple(notes)

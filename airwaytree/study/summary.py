@@ -5,11 +5,13 @@ import numpy as np
 from airwaytree.arrays import Flags
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES, SEGMENTS
 from airwaytree.labeling.patterns import NOT_FOUND, PRESENT
-from airwaytree.study.analysis import Analysis
+from airwaytree.study.analysis import Analysis, analyze_tree
 from airwaytree.study.checks import SHARING_A_STEM, segments_that_are, things_to_check
 from airwaytree.study.provenance import provenance
 from airwaytree.study.ratio import RATIO_COLUMN, airway_to_lung_ratio
+from airwaytree.study.settings import Settings
 from airwaytree.study.spreadsheet import Row
+from airwaytree.tree import Tree
 
 LAST_GENERATION_COLUMN = 12
 NOT_NAMED = "not named"
@@ -51,8 +53,16 @@ def bronchus_rows(analysis: Analysis) -> list[Row]:
     return [_bronchus_row(analysis, code, names == code) for code in BRONCHI if code in MAIN_BRONCHI or code in found]
 
 
+def column_names(settings: Settings) -> tuple[list[str], list[str]]:
+    """The keys of `case_row` and of `bronchus_rows`. Only the model changes them, so any tree will do."""
+    analysis = analyze_tree(Tree.from_branches([-1], [np.eye(2, 3)]), Settings(model=settings.model))
+    return list(case_row(analysis)), list(bronchus_rows(analysis)[0])
+
+
 def rule_shares(analysis: Analysis) -> list[float | None]:
-    rules = analysis.rules.rules[analysis.rules.rules >= 0]
+    """Of the bifurcations with a measured angle. The others, such as those in a leak, say nothing about this tree."""
+    measured = np.isfinite(analysis.bifurcations.angles).any(axis=1)
+    rules = analysis.rules.rules[measured & (analysis.rules.rules >= 0)]
     counts = np.bincount(rules, minlength=len(analysis.model)).tolist()
     return [round(count / len(rules), 4) if len(rules) else None for count in counts]
 

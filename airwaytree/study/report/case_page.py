@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from matplotlib.colors import to_hex
+
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.study.analysis import Analysis
@@ -10,6 +12,7 @@ from airwaytree.study.ratio import RATIO_COLUMN
 from airwaytree.study.report.dendrogram import dendrogram_figure
 from airwaytree.study.report.pages import write_page
 from airwaytree.study.report.picture import tree_figure
+from airwaytree.study.segmentation import LEAK_RGB
 from airwaytree.study.summary import NOT_NAMED, bronchus_rows, case_row, rule_shares
 
 
@@ -27,6 +30,7 @@ def write_report(path: str | Path, analysis: Analysis, case: str = "", lung_volu
         repairs=[note.message for note in analysis.notes if note.flag in ROUTINE],
         withheld=analysis.naming.withheld,
         picture=tree_figure(analysis),
+        leak_colour=to_hex(LEAK_RGB) if analysis.tree.leaked.any() else None,
         dendrogram=dendrogram_figure(analysis),
         central=[b for b in bronchi if b["level"] in ("central", "lobe", "trunk") and b["stems"]],
         segments=[b for b in bronchi if b["level"] == "segment" or (b["level"] == "variant" and b["stems"])],
