@@ -127,3 +127,11 @@ def test_every_column_is_documented(analysis):
         *analysis.bifurcation_table(),
     ]
     assert [column for column in columns if not any(re.fullmatch(p, column) for p in patterns)] == []
+
+
+def test_the_tables_have_their_columns_when_every_case_fails(inputs, tmp_path):
+    assert run_study([inputs / "lost.json"], tmp_path / "bad").failed
+    run_study([inputs / "a.json"], tmp_path / "good")
+    for table in ("cohort.csv", "bronchi.csv"):
+        bad, good = ((tmp_path / out / table).read_text().splitlines()[0] for out in ("bad", "good"))
+        assert bad == good

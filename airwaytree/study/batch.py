@@ -71,7 +71,7 @@ def run_study(
         analyzed = [result for result in results if result.outcome.status != "skipped"]
         if not analyzed:
             raise InputError(f"There are no masks or trees among the inputs. {results[0].outcome.message}")
-        moved = write_cohort(study, results, report, workers)
+        moved = write_cohort(study, results, settings, report, workers)
     return Study(analyzed, _remarks(results, study) + [f"Your changed file is now {path}." for path in moved])
 
 

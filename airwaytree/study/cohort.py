@@ -7,11 +7,14 @@ from airwaytree.study import agreement, layout
 from airwaytree.study.case import stored_measure
 from airwaytree.study.digests import digest
 from airwaytree.study.folder import RECORD, ResultFolder
-from airwaytree.study.result import WHO, CaseResult
+from airwaytree.study.result import HOW_IT_WENT, WHO, CaseResult
+from airwaytree.study.settings import Settings
 from airwaytree.study.spreadsheet import write_rows
 
 
-def write_cohort(study: ResultFolder, results: Sequence[CaseResult], report: bool, workers: int) -> list[Path]:
+def write_cohort(
+    study: ResultFolder, results: Sequence[CaseResult], settings: Settings, report: bool, workers: int
+) -> list[Path]:
     """Write the study's own files, unless they are up to date. Returns where users' changed ones have gone."""
     cases = [result for result in results if result.outcome.status != "skipped"]
     skipped = {result.stamp: result.outcome.message for result in results if result.outcome.status == "skipped"}
@@ -21,11 +24,12 @@ def write_cohort(study: ResultFolder, results: Sequence[CaseResult], report: boo
     if study.is_current(fingerprint, [layout.COHORT, layout.BRONCHI_TABLE, *filter(optional.get, optional)]):
         return []
 
-    example = next((result for result in cases if result.succeeded), cases[0])  # all successes have the same columns
+    case_columns, bronchus_columns = _columns(cases, settings)
     with study.staging() as staged:
-        write_rows(staged / layout.COHORT, list(example.row()), (result.row() for result in cases))
-        columns = list(next(iter(example.bronchi()), WHO))
-        write_rows(staged / layout.BRONCHI_TABLE, columns, (row for result in cases for row in result.bronchi()))
+        write_rows(staged / layout.COHORT, case_columns, (result.row() for result in cases))
+        write_rows(
+            staged / layout.BRONCHI_TABLE, bronchus_columns, (row for result in cases for row in result.bronchi())
+        )
         percents = agreement.compare_scans(repeated, study.record.get("subjects", {}), workers)
         agreement_rows = list(agreement.agreement_rows(repeated, percents))
         if repeated:
@@ -38,6 +42,16 @@ def write_cohort(study: ResultFolder, results: Sequence[CaseResult], report: boo
             study.withdraw()
         record = {"study": {"cases": len(cases)}, "fingerprint": fingerprint, "skipped": skipped, "subjects": percents}
         return study.publish(staged, record)
+
+
+def _columns(cases: Sequence[CaseResult], settings: Settings) -> tuple[list[str], list[str]]:
+    """All successes have the same columns, and reading one saves loading the stages here."""
+    if example := next((result for result in cases if result.succeeded), None):
+        return list(example.row()), list(next(iter(example.bronchi()), WHO))
+    from airwaytree.study.summary import column_names
+
+    of_case, of_bronchus = column_names(settings)
+    return [*WHO, *HOW_IT_WENT, *of_case], [*WHO, *of_bronchus]
 
 
 def left_out(study: ResultFolder, cases: Sequence[CaseResult]) -> set[str]:

@@ -9,6 +9,7 @@ from airwaytree.study.spreadsheet import Row
 from airwaytree.study.task import Outcome
 
 WHO = ["case", "folder", "subject", "visit", "group"]
+HOW_IT_WENT = ["input", "status"]
 
 
 @dataclass(frozen=True)
