@@ -13,6 +13,7 @@ from airwaytree.scene.case import SceneCase
 from airwaytree.scene.colourings import NAME_COLOURINGS
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import SEGMENTATION
+from airwaytree.scene.label_places import spread_out
 from airwaytree.scene.labelmaps import fill_segmentation
 from airwaytree.scene.tubes import draw_tubes
 from airwaytree.study import Analysis, segmentation_of
@@ -67,8 +68,10 @@ def _draw_labels(case: SceneCase, analysis: Analysis) -> None:
     branches = stems(analysis)
     codes = [str(analysis.naming.names[branch]) for branch in branches]
     was_modifying = node.StartModify()
-    middles = analysis.tree.points_at([0.5])[np.array(branches, dtype=int), 0]
-    markups.fill_points(node, middles, codes, list(map(describe, codes)))
+    places = analysis.tree.points_at([0.5])[np.array(branches, dtype=int), 0]
+    main = np.flatnonzero([BRONCHI[code].level != "subsegment" for code in codes])
+    places[main] = spread_out(analysis.tree, [branches[row] for row in main])
+    markups.fill_points(node, places, codes, list(map(describe, codes)))
     for index, branch in enumerate(branches):  # a point list has two colours: one for selected points, one for others
         node.SetNthControlPointSelected(index, not is_doubtful(analysis, branch))
     show_subsegment_labels(node, bool(node.GetAttribute(SUBSEGMENT_LABELS)))
