@@ -11,13 +11,14 @@ from unittest.mock import patch
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from airwaytree.labeling import METHODS, LabelledTree, build_atlas, labeller, name_bronchi, read_atlas, write_atlas
+from airwaytree.labeling import METHODS, LabelledTree, build_atlas, name_bronchi, orientation, read_atlas, write_atlas
 from airwaytree.labeling.evaluation import folds, label_table, score, summary
 from airwaytree.labeling.nomenclature import SEGMENTS
 from airwaytree.labeling.pose import AXES, Placement, place
 from airwaytree.tree import read_stored_tree
 from Testing.benchmarks import names_from_masks
 from Testing.benchmarks.names_from_masks import print_table
+from Testing.labeling.helpers import only
 
 FOLDS = 5
 CACHE = Path(__file__).parents[2] / "build" / "atlases"
@@ -69,9 +70,8 @@ def kept(labelled, keep):
     """Only these branches, and none that lie under a dropped one."""
     tree = labelled.tree
     rows = np.flatnonzero(~tree.sum_from_root(~keep))
-    parents = np.append(-1, np.searchsorted(rows, tree.parents[rows[1:]]))
     columns = {key: tuple(getattr(labelled, key)[row] for row in rows) for key in ("segments", "subsegments", "lobes")}
-    return replace(labelled, tree=tree.from_branches(parents, [tree.points[tree.span(row)] for row in rows]), **columns)
+    return replace(labelled, tree=only(tree, rows), **columns)
 
 
 def to_subsegments(labelled):
@@ -122,7 +122,7 @@ def main(data):
     }
     ablated = {name: [score(tree, atlas, method) for tree, atlas in pairs] for name, method in ablations.items()}
     ablated["one network"] = [score(tree, replace(atlas, evidence=atlas.evidence[:1])) for tree, atlas in pairs]
-    with patch.object(labeller, "place", only_centred):
+    with patch.object(orientation, "place", only_centred):
         ablated["no alignment"] = [score(tree, atlas) for tree, atlas in pairs]
         ablated["no alignment, tilted 15 degrees"] = [score(tilted(tree, rng), atlas) for tree, atlas in pairs]
         ablated["no alignment, 0.7 times the size"] = [score(moved(t, 0.7 * np.eye(3)), a) for t, a in pairs]

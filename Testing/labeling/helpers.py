@@ -34,6 +34,12 @@ def without(labelled, dropped):
     return replace(labelled, tree=tree, **columns)
 
 
+def only(tree, rows):
+    """These branches, of which the first is the root and carries the rest."""
+    parents = np.append(-1, np.searchsorted(rows, tree.parents[rows[1:]]))
+    return tree.from_branches(parents, [tree.points[tree.span(row)] for row in rows])
+
+
 def moved(tree, matrix, shift=0):
     return replace(tree, points=tree.points @ np.asarray(matrix, dtype=float).T + shift)
 

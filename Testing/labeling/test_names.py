@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from airwaytree import InputError, Tree, extract_tree, name_bronchi
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES, describe, lobe_of, parse
 from airwaytree.labeling.territories import territory_of
-from Testing.labeling.helpers import moved, share_right, stem, synthetic, within, without
+from Testing.labeling.helpers import moved, only, share_right, stem, synthetic, within, without
 
 
 def test_every_bronchus_of_a_deep_tree_is_named():
@@ -73,10 +73,28 @@ def test_what_was_removed_is_not_named(removed):
 def test_a_mask_of_one_lung_is_named_from_its_main_bronchus(side):
     whole = synthetic()
     rows = np.flatnonzero(whole.tree.subtree(stem(whole, side)))
-    parents = np.append(-1, np.searchsorted(rows, whole.tree.parents[rows[1:]]))
-    naming = name_bronchi(Tree.from_branches(parents, [whole.tree.points[whole.tree.span(row)] for row in rows]))
+    naming = name_bronchi(only(whole.tree, rows))
     assert naming.names[0] == side
     assert {segment[0] for segment in naming.segments if segment} == {side[0]}
+    assert "sides-unverified" in [note.flag for note in naming.notes]
+
+
+@pytest.mark.parametrize("part", ["BI", "RLL", "RBT", "RUL", "LUL", "LLL", "LBT"])
+@pytest.mark.parametrize("orientation", ["header", "anatomy"])
+def test_a_cropped_tree_gets_no_confident_wrong_name(part, orientation):
+    whole = synthetic()
+    rows = np.flatnonzero(whole.tree.subtree(stem(whole, part)))
+    naming = name_bronchi(only(whole.tree, rows), orientation=orientation)
+    for row, segment, confidence in zip(rows, naming.segments, naming.confidence, strict=True):
+        if segment:
+            assert segment[0] == ("L" if part[0] == "L" else "R")
+            assert confidence < 0.9 or territory_of(segment) == territory_of(whole.segments[row] or "Trachea")
+
+
+def test_a_tree_that_starts_in_a_thin_branch_gets_no_names():
+    tree = synthetic().tree
+    naming = name_bronchi(replace(tree, radii=np.where(tree.point_branches == 0, 1.3, tree.radii)))
+    assert "starts in a thin branch" in naming.withheld
 
 
 def test_a_shallow_tree_gets_only_the_names_that_it_supports():

@@ -39,6 +39,12 @@ def test_of_two_pins_that_contradict_the_later_wins_and_the_user_is_told():
     assert [note.flag for note in naming.notes] == ["pin-contradicted"]
 
 
+def test_a_pin_from_the_other_lung_is_warned_of_and_does_not_lengthen_the_trachea():
+    naming = name_bronchi(synthetic().tree, pins={stem(synthetic(), "RB4"): "LB4"})
+    assert [note.flag for note in naming.notes] == ["pin-in-other-lung"]
+    assert naming.names.count("Trachea") == 1
+
+
 def test_pinning_lb7_makes_the_rest_of_its_stem_lb8():
     truth = synthetic()
     one, other = truth.tree.children[stem(truth, "LB7+8")]

@@ -60,7 +60,7 @@ def narrowing_notes(tree: Tree) -> list[Note]:
     pinched = np.minimum.reduceat(tree.radii, tree.offsets[:-1]) < WIDE_RADIUS_MM / 2
     branches = np.flatnonzero(narrows_unmeasurably(tree) & wide & pinched & ~tree.leaked)
     message = (
-        f"Wide branches that narrow to less than the voxels can measure: {', '.join(map(str, branches[:10]))}. "
+        f"Wide branches that narrow to less than the voxels can measure, by id: {', '.join(map(str, branches[:10]))}. "
         "Their narrowest diameter is left empty."
     )
     return [Note("narrowing-unresolved", message)] if len(branches) else []

@@ -51,6 +51,8 @@ def describe_anatomy(
             stems.setdefault(segment, []).append(branch)
 
     names = _central_names(sketch, territories, [own[0] for own in stems.values()])
+    for branch in np.flatnonzero((territories == TRACHEA) & (probabilities[:, TRACHEA] < 0.02)).tolist():
+        names[branch] = None  # a name from the other lung further down does not turn a bronchus into trachea
     for branch, subsegment in enumerate(subsegments):
         if subsegment and subsegment != subsegments[sketch.parents[branch]]:
             names[branch] = subsegment

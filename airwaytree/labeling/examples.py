@@ -35,11 +35,7 @@ class Example:
         """One more branch, which becomes the parent of the branches in `adopts`."""
         parents = np.append(self.sketch.parents, parent)
         parents[adopts] = len(self.sketch)
-        ends = np.vstack([self.sketch.ends, end])
-        depths = (Sketch(parents, ends, self.sketch.top).ancestry >= 0).sum(axis=1)
-        order = np.argsort(depths, kind="stable")
-        index = np.append(np.argsort(order), -1)
-        sketch = Sketch(index[parents[order]], ends[order], self.sketch.top)
+        sketch, order = Sketch.ordered(parents, np.vstack([self.sketch.ends, end]), self.sketch.top)
         return Example(sketch, np.append(self.territories, territory)[order])
 
     def stem(self, territory: int) -> int | None:

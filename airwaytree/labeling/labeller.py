@@ -12,20 +12,18 @@ from airwaytree.labeling.anatomy import describe_anatomy
 from airwaytree.labeling.atlas import Atlas, bundled_atlas
 from airwaytree.labeling.confidence import confidences
 from airwaytree.labeling.core import core_of, for_whole_tree
+from airwaytree.labeling.doubts import size_notes, unfit, wrong_side_notes
 from airwaytree.labeling.methods import METHODS, Method, paper_scale
 from airwaytree.labeling.naming import Naming
 from airwaytree.labeling.nomenclature import lobe_of, parse
 from airwaytree.labeling.orientation import ORIENTATIONS, orient
 from airwaytree.labeling.pins import consistent_pins, forbidden, redirected
-from airwaytree.labeling.pose import Placement, place
 from airwaytree.labeling.search import search
 from airwaytree.labeling.sketch import Sketch
 from airwaytree.labeling.territories import CODES
 from airwaytree.tree import Note, Tree
 
-PLAUSIBLE_SIZES = (0.6, 1.45)  # times the atlas's size
 _FORBIDDEN = -1e6
-_MOSTLY_LEAKED = "No names were given: most of the mask has leaked out of the airway. Correct the segmentation."
 
 
 def name_bronchi(
@@ -47,17 +45,12 @@ def name_bronchi(
     pins, notes = consistent_pins(tree, {int(branch): parse(code) for branch, code in (pins or {}).items()})
     core, index = core_of(tree, list(pins))
     core_pins = {int(index[branch]): code for branch, code in pins.items()}
-    if tree.lengths[tree.leaked].sum() > 0.5 * tree.lengths.sum():
-        return _withheld(tree, pins, Note("mostly-leaked", _MOSTLY_LEAKED))
-    if len(core) == 1:
-        return _withheld(tree, pins, Note("no-fork", "No names were given: the tree has no fork to go by."))
     header_known = all(note.flag != "orientation-missing" for note in tree.notes)
-    axes, note = orient(atlas.pose, Sketch.of(core), orientation, header_known)
-    if axes is None:
-        assert note
-        return _withheld(tree, pins, note)
+    found = unfit(tree, core) or orient(atlas.pose, Sketch.of(core), orientation, header_known)
+    if isinstance(found, Note):
+        return _withheld(tree, pins, found)
 
-    placement = place(atlas.pose, Sketch.of(core), axes)
+    axes, placement = found.axes, found.placement
     sketch = Sketch.of(core).moved(placement.matrix, placement.shift)
     probabilities = evidence.probabilities(atlas.evidence, atlas.temperature, sketch)
     ruled_out = forbidden(core, core_pins)
@@ -66,8 +59,8 @@ def name_bronchi(
         sketch.to_tree() if method.aligned else replace(core, points=paper_scale(height_cm) * core.points @ axes.T)
     )
     pieces = search(searched, gains, atlas.shapes[method.name], method)
-    naming = _describe(sketch, pieces, core_pins, probabilities)
-    notes += (*([note] if note else []), *_size_notes(placement))
+    naming = _describe(sketch, pieces, core_pins, probabilities, found.trust)
+    notes += (*found.notes, *size_notes(placement), *wrong_side_notes(core_pins, probabilities))
     return replace(for_whole_tree(naming, tree, index), notes=notes)
 
 
@@ -84,9 +77,11 @@ def _check(
         raise InputError(f"Branch {outside[0]} cannot be pinned: the tree's branches are 0 to {len(tree) - 1}.")
 
 
-def _describe(sketch: Sketch, pieces: dict[int, str], pins: dict[int, str], probabilities: Floats) -> Naming:
+def _describe(
+    sketch: Sketch, pieces: dict[int, str], pins: dict[int, str], probabilities: Floats, trust: float
+) -> Naming:
     anatomy = describe_anatomy(sketch, pieces, pins, probabilities)
-    confidence, runners_up = confidences(anatomy, probabilities, pins)
+    confidence, runners_up = confidences(anatomy, trust * probabilities, pins)
     variants = patterns.variant_bronchi(anatomy, pins)
     presence = patterns.presence(anatomy, variants)
     # A tracheal bronchus that is a whole lobar or segmental bronchus keeps that name.
@@ -119,13 +114,3 @@ def _withheld(tree: Tree, pins: dict[int, str], reason: Note) -> Naming:
         withheld=reason.message,
         notes=(reason,),
     )
-
-
-def _size_notes(placement: Placement) -> list[Note]:
-    if PLAUSIBLE_SIZES[0] <= placement.relative_size <= PLAUSIBLE_SIZES[1]:
-        return []
-    message = (
-        f"The tree is {placement.relative_size:.2g} times the size of the atlas's, which is implausible for an adult. "
-        "Names do not depend on size, but lengths and diameters do: check the voxel spacing."
-    )
-    return [Note("implausible-size", message)]

@@ -6,56 +6,75 @@ import numpy as np
 
 from airwaytree.arrays import Floats
 from airwaytree.labeling.network import Weights
-from airwaytree.labeling.pose import AXES, MIRROR, uprightness
+from airwaytree.labeling.pose import AXES, MIRROR, Placement, place, uprightness
 from airwaytree.labeling.sketch import Sketch
 from airwaytree.tree import Note
 
 ORIENTATIONS = ("header", "anatomy", "situs-inversus")
 
 # In log odds. Most headers are right, so one is overruled only by clear evidence.
-_CONTRADICTION = 4.0
+_CLEAR = 4.0
 _NOT_AN_AIRWAY_TREE = -3.0
+_BENEFIT_OF_THE_DOUBT = 2.5
+_LUNG_MM = 20  # from the midline of atlas space
+
+UNRECOGNISED = Note(
+    "not-an-airway-tree",
+    "No names were given: this does not look like a human airway tree from the trachea down. Check that the mask is of "
+    "the airways and is not cropped, that the root is in the trachea, and its voxel spacing and orientation.",
+)
+_UNKNOWN = Note(
+    "orientation-unknown",
+    "No names were given: the file's header has no orientation, and the tree is too small to tell left from right and "
+    "front from back. Save the mask with the scan's header.",
+)
+_UNVERIFIED = Note(
+    "sides-unverified",
+    "Left and right rest on the file's header alone: too little of both lungs is there to confirm them.",
+)
+_SITUS_INVERSUS = Note(
+    "situs-inversus",
+    "Situs inversus was declared. Names follow the branching pattern: RB1 to RB10 are in the three-lobed lung on the "
+    "person's LEFT, and LB1 to LB10 in the two-lobed lung on the person's RIGHT.",
+)
 
 
 class Orientation(NamedTuple):
-    axes: Floats | None  # turn the tree upright; None if names must be withheld
-    note: Note | None  # why they must, or what users have to know about them
+    axes: Floats  # turn the tree upright
+    placement: Placement
+    trust: float  # the probability that it is then an upright airway tree, which no name can be surer than
+    notes: tuple[Note, ...]
 
 
-def orient(pose: Weights, sketch: Sketch, setting: str, header_known: bool = True) -> Orientation:
+def orient(pose: Weights, sketch: Sketch, setting: str, header_known: bool) -> Orientation | Note:
+    """How to take the tree, or the reason to withhold its names."""
     claimed = MIRROR if setting == "situs-inversus" else np.eye(3)
     odds = uprightness(pose, sketch, AXES[:8] @ claimed)
-    if odds[0] < max(odds.max(), _CONTRADICTION):  # a permuted tree never looks clearly upright, so most skip these
+    if odds[0] < max(odds.max(), _CLEAR):  # a permuted tree never looks clearly upright, so most skip these
         odds = np.append(odds, uprightness(pose, sketch, AXES[8:] @ claimed))
-    best = AXES[odds.argmax()] @ claimed
-    contradicted = odds.max() - odds[0] > _CONTRADICTION and odds.max() > 0
-    if contradicted and setting == "anatomy":
+    chosen = int(odds.argmax()) if odds.max() - odds[0] > _CLEAR else 0
+    axes = AXES[chosen] @ claimed
+    placement = place(pose, sketch, axes)
+    sideways = sketch.moved(placement.matrix, placement.shift).ends[:, 0]
+    both_lungs = min((sideways > _LUNG_MM).mean(), (sideways < -_LUNG_MM).mean()) > 0.1
+
+    # One lung can look like the other's mirror image, so only a whole tree can put a header right.
+    if odds[chosen] < _NOT_AN_AIRWAY_TREE or (chosen and not (both_lungs and odds[chosen] > 0)):
+        return UNRECOGNISED
+    if chosen and setting != "anatomy":
+        return Note("orientation-contradicted", _contradiction(axes, setting))
+    if not header_known and not (both_lungs and odds[chosen] - np.delete(odds, chosen).max() > _CLEAR):
+        return _UNKNOWN
+    notes = [_SITUS_INVERSUS] if setting == "situs-inversus" else []
+    if chosen:
         message = (
-            f"The orientation was taken from the anatomy, by which {_fault(best)} Left and right follow the "
+            f"The orientation was taken from the anatomy, by which {_fault(axes)} Left and right follow the "
             "branching pattern, so they are swapped if the person has situs inversus."
         )
-        return Orientation(best, Note("orientation-from-anatomy", message))
-    if contradicted:
-        return Orientation(None, Note("orientation-contradicted", _contradiction(best, setting)))
-    if not header_known and odds[0] - odds[1:].max() < _CONTRADICTION:
-        message = (
-            "No names were given: the file's header has no orientation, and the tree is too shallow to tell left from "
-            "right and front from back. Save the mask with the scan's header."
-        )
-        return Orientation(None, Note("orientation-unknown", message))
-    if odds[0] < _NOT_AN_AIRWAY_TREE:
-        message = (
-            "No names were given: this does not look like a human airway tree that starts at the trachea or a main "
-            "bronchus. Check the segmentation, its voxel spacing and the root."
-        )
-        return Orientation(None, Note("not-an-airway-tree", message))
-    if setting == "situs-inversus":
-        message = (
-            "Situs inversus was declared. Names follow the branching pattern: RB1 to RB10 are in the three-lobed lung "
-            "on the person's LEFT, and LB1 to LB10 in the two-lobed lung on the person's RIGHT."
-        )
-        return Orientation(claimed, Note("situs-inversus", message))
-    return Orientation(claimed, None)
+        notes.append(Note("orientation-from-anatomy", message))
+    elif not both_lungs or odds[0] - odds[4] < _CLEAR:  # AXES[4] is the mirror
+        notes.append(_UNVERIFIED)
+    return Orientation(axes, placement, float(1 / (1 + np.exp(-odds[chosen] - _BENEFIT_OF_THE_DOUBT))), tuple(notes))
 
 
 def _contradiction(axes: Floats, setting: str) -> str:

@@ -64,12 +64,12 @@ def pattern(anatomy: Anatomy, variants: dict[int, str], statuses: dict[str, str]
     sentences = [_three_way(anatomy, stems, "Right upper lobe", ("RB1", "RB2", "RB3"))]
     if all(code in stems for code in ("LB1", "LB2", "LB3")):
         sentences.append(_three_way(anatomy, stems, "Left upper division", ("LB1", "LB2", "LB3")))
-    elif "LB1+2" in stems and "LB3" in stems:
+    elif len(anatomy.stems.get("LB1+2", ())) == 1 and "LB3" in stems:
         sentences.append("Left upper division: a common stem LB1+2, and LB3 (usual anatomy).")
     for pair, (first, second) in PAIRS.items():
         if first in stems and second in stems:
             sentences.append(f"{first} and {second} are bronchi of their own. {_UNVALIDATED}")
-        elif pair == "LB7+8" and pair in stems:
+        elif pair == "LB7+8" and len(anatomy.stems.get(pair, ())) == 1:
             sentences.append("Left lower lobe: a common stem LB7+8 (usual anatomy).")
     for branch, code in variants.items():
         supplies = anatomy.segments[branch] or CODES[anatomy.territories[branch]]

@@ -90,7 +90,7 @@ def lesson(example: Example, rng: np.random.Generator) -> Lesson:
     wrong = [MIRROR if rng.random() < 0.4 else AXES[rng.integers(1, 8)], AXES[rng.integers(1, len(AXES))]]
     stretch = np.diag(rng.lognormal(0, 0.1, 3))  # as in a narrow chest, or with a wrong voxel spacing
     features = pose_features(sketch, np.array([np.eye(3), *wrong]) @ tilt(rng, 9) @ stretch)
-    if rng.random() < 0.4:
+    if rng.random() < 0.5:
         features[2] = pose_features(scrambled(sketch, rng), AXES[:1])[0]
 
     def loss_gradient(outputs: Floats) -> Floats:

@@ -26,6 +26,12 @@ class Sketch:
     def of(cls, tree: Tree) -> "Sketch":
         return cls(tree.parents, tree.ends, tree.starts[0])
 
+    @classmethod
+    def ordered(cls, parents: Indices, ends: Vectors, top: Vectors) -> tuple["Sketch", Indices]:
+        """From branches in any order, and which of them each branch of the sketch is."""
+        order = np.argsort((cls(parents, ends, top).ancestry >= 0).sum(axis=1), kind="stable")
+        return cls(np.append(np.argsort(order), -1)[parents[order]], ends[order], top), order
+
     def __len__(self) -> int:
         return len(self.parents)
 
@@ -78,7 +84,7 @@ class Sketch:
 
         Also returns which branches remain: of a joined chain, the last.
         """
-        keep = self.above @ ~keep == 0
+        keep = self.above @ np.append(False, ~keep[1:]) == 0  # the root always stays
         remains = keep & (np.bincount(self.parents[1:], keep[1:], len(self)) != 1)
         return self.only(remains), remains
 

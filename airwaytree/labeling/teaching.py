@@ -32,8 +32,8 @@ class Teacher:
 
     def from_scratch(self, steps: int) -> tuple[Weights, tuple[Weights, ...], float]:
         """The pose network, the evidence networks and their temperature."""
-        self._total = steps * (NETWORKS + 1)
-        pose_weights = self._train(pose.untrained(self.rng), self._pose_lesson, self.examples, steps, _RATE)
+        self._total = steps * (NETWORKS + 2)
+        pose_weights = self._train(pose.untrained(self.rng), self._pose_lesson, self.examples, 2 * steps, _RATE)
         shuffled = self.rng.permutation(np.unique(self.subjects))
         count = max(1, round(_HELD_OUT * len(shuffled)))
         networks, held_out = [], []

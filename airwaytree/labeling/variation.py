@@ -10,6 +10,7 @@ from airwaytree.labeling.territories import NUMBER, SEGMENT_OF, TRACHEA, WITHIN
 
 Random = np.random.Generator
 STRENGTH = 1.5
+_FRAGMENTS = ("RMB", "LMB", "RMB", "LMB", "BI", "RLL", "RBT", "RUL", "LUL", "LLL", "LBT")
 
 
 def varied(example: Example, rng: Random) -> Example:
@@ -20,7 +21,8 @@ def varied(example: Example, rng: Random) -> Example:
         (_down_to_subsegments, 0.15),
         (_with_stunted_part, 0.35),
         (_resected, 0.1),
-        (_one_lung, 0.04),
+        (_cut_short, 0.04),
+        (_fragment, 0.08),
         (_thinned, 1.0),
         (_with_spur, 0.15),
         (_with_spur, 0.05),
@@ -49,8 +51,10 @@ def warped(sketch: Sketch, rng: Random, strength: float = STRENGTH) -> Sketch:
 
 
 def scrambled(sketch: Sketch, rng: Random) -> Sketch:
-    """No airway tree: warped past all likeness, or grown downwards at random on the same topology."""
-    if rng.random() < 0.4:
+    """No airway tree: rooted at a tip, warped past all likeness, or grown downwards at random."""
+    if rng.random() < 0.35:
+        return _rooted_at(sketch, int(rng.choice(np.flatnonzero(sketch.child_counts == 0))))
+    if rng.random() < 0.3:
         return warped(sketch, rng, strength=rng.uniform(8, 14))
     depths = (sketch.ancestry >= 0).sum(axis=1)[:, None] - 1
     headings = unit(
@@ -58,6 +62,16 @@ def scrambled(sketch: Sketch, rng: Random) -> Sketch:
     )
     chords = headings * rng.uniform(0.6, 0.95) ** depths * rng.lognormal(0, rng.uniform(0, 0.5), depths.shape)
     return Sketch(sketch.parents, sketch.above @ chords, np.zeros(3)).moved(40 * np.eye(3))
+
+
+def _rooted_at(sketch: Sketch, tip: int) -> Sketch:
+    path = sketch.ancestry[tip][sketch.ancestry[tip] >= 0]  # these branches are turned around
+    below = np.full(len(sketch) + 1, -1)
+    below[path[1:]] = path[:-1]
+    parents = np.where(below[sketch.parents] >= 0, below[sketch.parents], sketch.parents)
+    ends = sketch.ends.copy()
+    parents[path], ends[path] = below[path], sketch.starts[path]
+    return Sketch.ordered(parents, ends, sketch.ends[tip])[0]
 
 
 def tilt(rng: Random, degrees: float) -> Floats:
@@ -94,15 +108,26 @@ def _resected(example: Example, rng: Random) -> Example:
     removed = WITHIN[example.territories, NUMBER[rng.choice(["RMB", "LMB", *LOBES])]]
     if rng.random() < 0.4:
         removed &= removed[example.sketch.parents]
-    removed[0] = False
     return example.pruned(~removed)
 
 
-def _one_lung(example: Example, rng: Random) -> Example:
-    """A mask of one lung, which starts at its main bronchus."""
-    stem = example.stem(NUMBER[rng.choice(["RMB", "LMB"])]) or 0
-    lung = example.only((example.sketch.ancestry == stem).any(axis=1))
-    return Example(Sketch(lung.sketch.parents, lung.sketch.ends, example.sketch.starts[stem]), lung.territories)
+def _fragment(example: Example, rng: Random) -> Example:
+    """A mask of one lung or less. Such a tree is hard to place in atlas space, so it is taught out of place."""
+    stem = example.stem(NUMBER[rng.choice(_FRAGMENTS)]) or 0
+    part = example.only((example.sketch.ancestry == stem).any(axis=1))
+    sketch = Sketch(part.sketch.parents, part.sketch.ends, example.sketch.starts[stem])
+    centre, size = sketch.ends.mean(axis=0), rng.lognormal(0, 0.15)
+    return Example(sketch.moved(size * np.eye(3), (1 - size) * centre + rng.normal(0, 6, 3)), part.territories)
+
+
+def _cut_short(example: Example, rng: Random) -> Example:
+    """A scan that ends above the lung bases."""
+    sketch = example.sketch
+    floor = sketch.ends[0, 2] - rng.uniform(15, 80)
+    drops = (sketch.starts[:, 2] - sketch.ends[:, 2]).clip(min=1e-6)
+    inside = np.where(sketch.ends[:, 2] < floor, (sketch.starts[:, 2] - floor) / drops, 1).clip(0, 1)
+    cut = Sketch(sketch.parents, sketch.starts + inside[:, None] * (sketch.ends - sketch.starts), sketch.top)
+    return Example(cut, example.territories).pruned(sketch.starts[:, 2] > floor)
 
 
 def _thinned(example: Example, rng: Random) -> Example:

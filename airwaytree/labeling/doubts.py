@@ -1,0 +1,50 @@
+"""Reasons to withhold a tree's names or to warn of them, other than its orientation."""
+
+import numpy as np
+
+from airwaytree.arrays import Floats
+from airwaytree.labeling.nomenclature import lineage
+from airwaytree.labeling.pose import Placement
+from airwaytree.labeling.territories import NUMBER, WITHIN
+from airwaytree.tree import Note, Tree
+
+PLAUSIBLE_SIZES = (0.6, 1.45)  # times the atlas's size
+_THINNEST_ROOT = 0.45  # of the widest branch; the airway just below the larynx is wider than that
+
+
+def unfit(tree: Tree, core: Tree) -> Note | None:
+    """Why this tree cannot be named at all, if it cannot."""
+    if tree.lengths[tree.leaked].sum() > 0.5 * tree.lengths.sum():
+        message = (
+            "most of the mask has leaked out of the airway, or its root is not in the trachea. Correct that first."
+        )
+        return Note("mostly-leaked", f"No names were given: {message}")
+    if len(core) == 1:
+        return Note("no-fork", "No names were given: the tree has no fork to go by.")
+    radii = np.bincount(core.point_branches, core.radii) / np.diff(core.offsets)  # NaN, and so no verdict, if unknown
+    if core.radii[core.span(0)].max() < _THINNEST_ROOT * radii.max():
+        message = "the tree starts in a thin branch, not in the trachea. If the mask is cropped, give the root."
+        return Note("thin-root", f"No names were given: {message}")
+    return None
+
+
+def size_notes(placement: Placement) -> list[Note]:
+    if PLAUSIBLE_SIZES[0] <= placement.relative_size <= PLAUSIBLE_SIZES[1]:
+        return []
+    message = (
+        f"The tree is {placement.relative_size:.2g} times the size of the atlas's, which is implausible for an adult. "
+        "Names do not depend on size, but lengths and diameters do: check the voxel spacing."
+    )
+    return [Note("implausible-size", message)]
+
+
+def wrong_side_notes(pins: dict[int, str], probabilities: Floats) -> list[Note]:
+    return [
+        Note(
+            "pin-in-other-lung",
+            f"The pinned name {code} is on a branch of the {side} lung. Check it, or the orientation.",
+        )
+        for branch, code in pins.items()
+        for pinned, found, side in (("LMB", "RMB", "right"), ("RMB", "LMB", "left"))
+        if pinned in lineage(code) and probabilities[branch] @ WITHIN[:, NUMBER[found]] > 0.5
+    ]
