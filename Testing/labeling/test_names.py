@@ -93,8 +93,9 @@ def test_a_cropped_tree_gets_no_confident_wrong_name(part, orientation):
 
 def test_a_tree_that_starts_in_a_thin_branch_gets_no_names():
     tree = synthetic().tree
-    naming = name_bronchi(replace(tree, radii=np.where(tree.point_branches == 0, 1.3, tree.radii)))
-    assert "starts in a thin branch" in naming.withheld
+    tree = replace(tree, radii=np.where(tree.point_branches == 0, 1.3, tree.radii))
+    assert "starts in a thin branch" in name_bronchi(tree).withheld
+    assert "RB1" in name_bronchi(tree, pins={0: "Trachea"}).names
 
 
 def test_a_shallow_tree_gets_only_the_names_that_it_supports():

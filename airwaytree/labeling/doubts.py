@@ -9,7 +9,7 @@ from airwaytree.labeling.territories import NUMBER, WITHIN
 from airwaytree.tree import Note, Tree
 
 PLAUSIBLE_SIZES = (0.6, 1.45)  # times the atlas's size
-_THINNEST_ROOT = 0.45  # of the widest branch; the airway just below the larynx is wider than that
+_THINNEST_ROOT = 0.7  # of the widest branch
 
 
 def unfit(tree: Tree, core: Tree) -> Note | None:
@@ -21,10 +21,20 @@ def unfit(tree: Tree, core: Tree) -> Note | None:
         return Note("mostly-leaked", f"No names were given: {message}")
     if len(core) == 1:
         return Note("no-fork", "No names were given: the tree has no fork to go by.")
+    return None
+
+
+def thin_root(core: Tree, names: list[str | None]) -> Note | None:
+    """Where a mask has no trachea, a small bronchus may be taken for it. Only its calibre gives that away."""
+    entry = np.array(names) == "Trachea"
+    entry[0] = True
     radii = np.bincount(core.point_branches, core.radii) / np.diff(core.offsets)  # NaN, and so no verdict, if unknown
-    if core.radii[core.span(0)].max() < _THINNEST_ROOT * radii.max():
-        message = "the tree starts in a thin branch, not in the trachea. If the mask is cropped, give the root."
-        return Note("thin-root", f"No names were given: {message}")
+    if np.quantile(core.radii[entry[core.point_branches]], 0.8) < _THINNEST_ROOT * radii.max():  # spares a stenosis
+        message = (
+            "No names were given: the tree starts in a thin branch, so probably not in the trachea. If the mask is "
+            "cropped, give the root. If it is the trachea, pin that name to it."
+        )
+        return Note("thin-root", message)
     return None
 
 

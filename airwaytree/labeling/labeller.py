@@ -12,7 +12,7 @@ from airwaytree.labeling.anatomy import describe_anatomy
 from airwaytree.labeling.atlas import Atlas, bundled_atlas
 from airwaytree.labeling.confidence import confidences
 from airwaytree.labeling.core import core_of, for_whole_tree
-from airwaytree.labeling.doubts import size_notes, unfit, wrong_side_notes
+from airwaytree.labeling.doubts import size_notes, thin_root, unfit, wrong_side_notes
 from airwaytree.labeling.methods import METHODS, Method, paper_scale
 from airwaytree.labeling.naming import Naming
 from airwaytree.labeling.nomenclature import lobe_of, parse
@@ -60,6 +60,8 @@ def name_bronchi(
     )
     pieces = search(searched, gains, atlas.shapes[method.name], method)
     naming = _describe(sketch, pieces, core_pins, probabilities, found.trust)
+    if "Trachea" not in pins.values() and (reason := thin_root(core, naming.names)):
+        return _withheld(tree, pins, reason)
     notes += (*found.notes, *size_notes(placement), *wrong_side_notes(core_pins, probabilities))
     return replace(for_whole_tree(naming, tree, index), notes=notes)
 
