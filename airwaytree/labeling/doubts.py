@@ -29,7 +29,7 @@ def thin_root(core: Tree, names: list[str | None]) -> Note | None:
     entry = np.array(names) == "Trachea"
     entry[0] = True
     radii = np.bincount(core.point_branches, core.radii) / np.diff(core.offsets)  # NaN, and so no verdict, if unknown
-    if np.quantile(core.radii[entry[core.point_branches]], 0.8) < _THINNEST_ROOT * radii.max():  # spares a stenosis
+    if np.median(core.radii[entry[core.point_branches]]) < _THINNEST_ROOT * radii.max():  # spares a stenosis
         message = (
             "No names were given: the tree starts in a thin branch, so probably not in the trachea. If the mask is "
             "cropped, give the root. If it is the trachea, pin that name to it."
