@@ -64,6 +64,7 @@ def main(arguments: list[str]) -> None:
         python("-m", "ruff", "check", ".")
         python("-m", "ruff", "format", "--check", ".")
         python("-m", "mypy")
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # two test processes fill two cores already
         python("-m", "pytest", "--numprocesses=2", *arguments[1:])
     elif arguments[:1] == ["benchmark"]:
         install("benchmark")

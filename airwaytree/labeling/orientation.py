@@ -16,6 +16,7 @@ ORIENTATIONS = ("header", "anatomy", "situs-inversus")
 _CLEAR = 4.0
 _NOT_AN_AIRWAY_TREE = -3.0
 _BENEFIT_OF_THE_DOUBT = 2.5
+_DEEP = 60  # branches; with so many in both lungs, half the evidence is enough
 _LUNG_MM = 20  # from the midline of atlas space
 
 UNRECOGNISED = Note(
@@ -52,11 +53,12 @@ def orient(pose: Weights, sketch: Sketch, setting: str, header_known: bool) -> O
     odds = uprightness(pose, sketch, AXES[:8] @ claimed)
     if odds[0] < max(odds.max(), _CLEAR):  # a permuted tree never looks clearly upright, so most skip these
         odds = np.append(odds, uprightness(pose, sketch, AXES[8:] @ claimed))
-    chosen = int(odds.argmax()) if odds.max() - odds[0] > _CLEAR else 0
+    best = int(odds.argmax())
+    placement, both_lungs = _placed(pose, sketch, AXES[best] @ claimed)
+    chosen = best if odds[best] - odds[0] > (_CLEAR / 2 if both_lungs and len(sketch) > _DEEP else _CLEAR) else 0
     axes = AXES[chosen] @ claimed
-    placement = place(pose, sketch, axes)
-    sideways = sketch.moved(placement.matrix, placement.shift).ends[:, 0]
-    both_lungs = min((sideways > _LUNG_MM).mean(), (sideways < -_LUNG_MM).mean()) > 0.1
+    if chosen != best:
+        placement, both_lungs = _placed(pose, sketch, axes)
 
     # One lung can look like the other's mirror image, so only a whole tree can put a header right.
     if odds[chosen] < _NOT_AN_AIRWAY_TREE or (chosen and not (both_lungs and odds[chosen] > 0)):
@@ -75,6 +77,13 @@ def orient(pose: Weights, sketch: Sketch, setting: str, header_known: bool) -> O
     elif not both_lungs or odds[0] - odds[4] < _CLEAR:  # AXES[4] is the mirror
         notes.append(_UNVERIFIED)
     return Orientation(axes, placement, float(1 / (1 + np.exp(-odds[chosen] - _BENEFIT_OF_THE_DOUBT))), tuple(notes))
+
+
+def _placed(pose: Weights, sketch: Sketch, axes: Floats) -> tuple[Placement, bool]:
+    """The way into atlas space, and whether the tree reaches both lungs there."""
+    placement = place(pose, sketch, axes)
+    sideways = sketch.moved(placement.matrix, placement.shift).ends[:, 0]
+    return placement, min((sideways > _LUNG_MM).mean(), (sideways < -_LUNG_MM).mean()) > 0.1
 
 
 def _contradiction(axes: Floats, setting: str) -> str:
