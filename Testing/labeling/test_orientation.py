@@ -3,7 +3,8 @@ import re
 import numpy as np
 import pytest
 
-from airwaytree import Tree, name_bronchi
+from airwaytree import Tree, name_bronchi, write_tree
+from airwaytree.cli.main import main
 from airwaytree.labeling.pose import AXES, MIRROR
 from Testing.labeling.helpers import moved, synthetic
 
@@ -51,3 +52,9 @@ def test_a_random_tree_is_not_taken_for_airways(seed):
         points.append(np.array([end, end + 0.6 * (end - start) + rng.normal(0, 8, 3)]))
     naming = name_bronchi(Tree.from_branches(parents, points))
     assert naming.withheld
+
+
+def test_the_command_says_why_names_were_withheld_and_does_not_fail(tmp_path, capsys):
+    write_tree(tmp_path / "mirrored.json", moved(synthetic().tree, MIRROR))
+    assert main(["analyze", str(tmp_path / "mirrored.json"), "--out", str(tmp_path / "out")]) == 0
+    assert "mirrored: No names were given" in capsys.readouterr().err

@@ -53,6 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
     )
     for remark in study.remarks:
         print(remark, file=sys.stderr)
+    for result in study.cases:
+        if result.succeeded and (reason := result.row().get("reason")):
+            print(f"{result.folder.name}: {reason}", file=sys.stderr)
     for result in study.failed:
         print(f"airwaytree: {result.folder.name} failed: {result.outcome.message}", file=sys.stderr)
     statuses = [result.outcome.status for result in study.cases]

@@ -8,7 +8,7 @@ from airwaytree.labeling.pose import Placement
 from airwaytree.labeling.territories import NUMBER, WITHIN
 from airwaytree.tree import Note, Tree
 
-PLAUSIBLE_SIZES = (0.6, 1.45)  # times the atlas's size
+PLAUSIBLE_SIZES = (0.65, 1.3)  # times the atlas's size; its own trees' standard deviation is 0.085
 _THINNEST_ROOT = 0.7  # of the widest branch
 
 
