@@ -1,5 +1,6 @@
 """Names for the kinds of array that are passed around."""
 
+from itertools import permutations, product
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,11 @@ Vectors = NDArray[np.floating]  # (..., 3), RAS millimetres
 Degrees = NDArray[np.floating]
 Indices = NDArray[np.integer]
 Flags = NDArray[np.bool_]
+
+# All 48 ways to order and flip the axes. The first is the identity, and the first eight only flip.
+AXIS_TURNS = np.array(
+    [np.diag(signs)[list(order)] for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
+)
 
 
 def unit(vectors: Vectors) -> Vectors:

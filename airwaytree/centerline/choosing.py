@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airwaytree.arrays import Flags
+from airwaytree.arrays import Flags, Indices
 from airwaytree.centerline.graphs import components
 from airwaytree.centerline.mask import Mask
 from airwaytree.centerline.runs import merge, overlaps
@@ -65,18 +65,24 @@ def choose_segments(
             return choose_values(grid, scan_layer(0), labels)
         chosen = chosen or _numbered(segments, labels, grid.source)
     chosen = chosen or segments
-    starts, stops = [], []
-    for layer in sorted({segment.layer for segment in chosen}):
-        runs = scan_layer(layer)
-        kept = np.isin(runs.values, [segment.value for segment in chosen if segment.layer == layer])
-        starts.append(runs.starts[kept])
-        stops.append(runs.stops[kept])
+    starts, stops = runs_of_segments(scan_layer, chosen)
     used = _listing(segment.name for segment in chosen)
-    if not sum(map(len, starts)):
+    if not len(starts):
         raise InputError(f"{grid.source} is empty in {used}. Segment the airways first, or choose with --labels.")
     guessed = labels is None and len(chosen) < len(segments)
     notes = [Note("segment-chosen", f"Of {len(segments)} segments, the airway was taken to be: {used}.")] * guessed
-    return _filled(grid, np.concatenate(starts), np.concatenate(stops), notes)
+    return _filled(grid, starts, stops, notes)
+
+
+def runs_of_segments(scan_layer: Callable[[int], ValueRuns], segments: list[StoredSegment]) -> tuple[Indices, Indices]:
+    """The starts and stops of these segments' runs. Those of different layers may overlap."""
+    found = []
+    for layer in sorted({segment.layer for segment in segments}):
+        runs = scan_layer(layer)
+        kept = np.isin(runs.values, [segment.value for segment in segments if segment.layer == layer])
+        found.append([runs.starts[kept], runs.stops[kept]])
+    starts, stops = np.hstack(found)
+    return starts, stops
 
 
 def choose_values(grid: Mask, runs: ValueRuns, labels: str | None) -> Mask:

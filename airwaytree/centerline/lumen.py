@@ -6,11 +6,10 @@ the mask was stored, so ties break the same way.
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import permutations, product
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Floats, Indices, Vectors
+from airwaytree.arrays import AXIS_TURNS, Flags, Floats, Indices, Vectors
 from airwaytree.centerline.cavities import find_cavities
 from airwaytree.centerline.mask import LPS_FROM_RAS, Mask
 from airwaytree.centerline.voxel_set import VoxelSet
@@ -71,8 +70,7 @@ def lumen_of(mask: Mask) -> Lumen:
 def _standard_axes(direction: Floats) -> Indices:
     """Of the 48 signed permutations of the axes, the one that brings them closest to L, P, S, as most scans are."""
     direction = (LPS_FROM_RAS[:, None] * direction).round(4)
-    turns = [np.diag(signs)[list(order)] for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
-    return max(turns, key=lambda turn: (round(np.trace(direction @ turn.T), 4), *(direction @ turn.T).flat))
+    return max(AXIS_TURNS, key=lambda turn: (round(np.trace(direction @ turn.T), 4), *(direction @ turn.T).flat))
 
 
 def _depths(xyz: Indices, spacing: Floats) -> Floats:

@@ -41,7 +41,7 @@ def describe_anatomy(
     sure = probabilities[np.arange(len(sketch)), territories] >= SURE
     segments: Codes = [CODES[segment] if segment >= 0 else None for segment in SEGMENT_OF[territories]]
     for stem, half in halves(sketch, territories, {**pieces, **pins}, sure).items():
-        for branch in np.flatnonzero((sketch.ancestry == stem).any(axis=1)).tolist():
+        for branch in np.flatnonzero(sketch.subtree(stem)).tolist():
             segments[branch] = half
     subsegments = _subsegments(sketch, territories, segments)
     by_size = np.argsort(-sketch.reach, kind="stable").tolist()
@@ -112,6 +112,6 @@ def _outermost(sketch: Sketch, territories: Indices, branch: int, among: tuple[s
 
     Where a side branch is missing, one bronchus runs on into the next, and they are one branch.
     """
-    outside = territories[~(sketch.ancestry == branch).any(axis=1)]
+    outside = territories[~sketch.subtree(branch)]
     *above, code = lineage(CODES[territories[branch]])
     return next((outer for outer in above if outer in among and not WITHIN[outside, NUMBER[outer]].any()), code)

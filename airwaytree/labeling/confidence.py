@@ -40,5 +40,5 @@ def confidences(anatomy: Anatomy, probabilities: Floats, pins: dict[int, str]) -
             runners_up[branch] = FUSED[segment]
     for branch, code in pins.items():  # a user's word settles the segment of all that lies under it
         settles_subtree = BRONCHI[code].level in ("segment", "subsegment")
-        confidence[(anatomy.sketch.ancestry == branch).any(axis=1) if settles_subtree else branch] = 1
+        confidence[anatomy.sketch.subtree(branch) if settles_subtree else branch] = 1
     return confidence, runners_up

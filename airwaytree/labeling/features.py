@@ -96,5 +96,5 @@ def territory_features(sketch: Sketch) -> Floats:
 
 
 def _topology(sketch: Sketch) -> list[np.ndarray]:
-    depths = (sketch.ancestry >= 0).sum(axis=1)
+    depths = sketch.depths
     return [depths / 3 - 2.5, depths == 1, sketch.child_counts == 0, sketch.child_counts > 2]

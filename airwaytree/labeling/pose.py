@@ -6,11 +6,10 @@ space each branch would end. So neither needs the carina, both lungs or any give
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import permutations, product
 
 import numpy as np
 
-from airwaytree.arrays import Floats, Vectors
+from airwaytree.arrays import AXIS_TURNS, Floats, Vectors
 from airwaytree.labeling.examples import Example
 from airwaytree.labeling.features import POSE_INPUTS, pose_features
 from airwaytree.labeling.network import Weights, initial_weights, predict
@@ -18,10 +17,7 @@ from airwaytree.labeling.sketch import Sketch
 from airwaytree.labeling.training import Lesson
 from airwaytree.labeling.variation import scrambled, tilt
 
-# All 48 ways to order and flip the axes. The first is the identity, and the first eight only flip.
-AXES = np.array(
-    [np.diag(signs)[list(order)] for order in permutations(range(3)) for signs in product((1.0, -1.0), repeat=3)]
-)
+AXES = AXIS_TURNS.astype(float)
 MIRROR = np.diag([-1.0, 1, 1])
 
 _CENTRAL_BRANCHES = 63

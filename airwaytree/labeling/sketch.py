@@ -29,7 +29,7 @@ class Sketch:
     @classmethod
     def ordered(cls, parents: Indices, ends: Vectors, top: Vectors) -> tuple["Sketch", Indices]:
         """From branches in any order, and which of them each branch of the sketch is."""
-        order = np.argsort((cls(parents, ends, top).ancestry >= 0).sum(axis=1), kind="stable")
+        order = np.argsort(cls(parents, ends, top).depths, kind="stable")
         return cls(np.append(np.argsort(order), -1)[parents[order]], ends[order], top), order
 
     def __len__(self) -> int:
@@ -57,10 +57,18 @@ class Sketch:
         return np.stack(columns, axis=1)
 
     @cached_property
+    def depths(self) -> Indices:
+        """(B,) how many branches lead to each, itself included."""
+        return (self.ancestry >= 0).sum(axis=1)
+
+    def subtree(self, branch: int) -> Flags:
+        return (self.ancestry == branch).any(axis=1)
+
+    @cached_property
     def above(self) -> sparse.csr_array:
         """`above @ values` sums over each branch and its ancestors; `above.T @ values` over its subtree."""
         known = self.ancestry >= 0
-        rows = np.append(0, np.cumsum(known.sum(axis=1)))
+        rows = np.append(0, np.cumsum(self.depths))
         return sparse.csr_array((np.ones(rows[-1], np.float32), self.ancestry[known], rows), (len(self), len(self)))
 
     @cached_property
@@ -89,7 +97,7 @@ class Sketch:
         return self.only(remains), remains
 
     def largest(self, count: int) -> Flags:
-        return weightiest(self.parents, self.reach, (self.ancestry >= 0).sum(axis=1), count)
+        return weightiest(self.parents, self.reach, self.depths, count)
 
     @cached_property
     def kinship(self) -> Indices:

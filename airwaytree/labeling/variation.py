@@ -56,7 +56,7 @@ def scrambled(sketch: Sketch, rng: Random) -> Sketch:
         return _rooted_at(sketch, int(rng.choice(np.flatnonzero(sketch.child_counts == 0))))
     if rng.random() < 0.3:
         return warped(sketch, rng, strength=rng.uniform(8, 14))
-    depths = (sketch.ancestry >= 0).sum(axis=1)[:, None] - 1
+    depths = sketch.depths[:, None] - 1
     headings = unit(
         sketch.above @ (depths.clip(max=1) * rng.normal(0, rng.uniform(0.2, 1), (len(sketch), 3))) - [0, 0, 1]
     )
@@ -114,7 +114,7 @@ def _resected(example: Example, rng: Random) -> Example:
 def _fragment(example: Example, rng: Random) -> Example:
     """A mask of one lung or less. Such a tree is hard to place in atlas space, so it is taught out of place."""
     stem = example.stem(NUMBER[rng.choice(_FRAGMENTS)]) or 0
-    part = example.only((example.sketch.ancestry == stem).any(axis=1))
+    part = example.only(example.sketch.subtree(stem))
     sketch = Sketch(part.sketch.parents, part.sketch.ends, example.sketch.starts[stem])
     centre, size = sketch.ends.mean(axis=0), rng.lognormal(0, 0.15)
     return Example(sketch.moved(size * np.eye(3), (1 - size) * centre + rng.normal(0, 6, 3)), part.territories)
@@ -160,7 +160,7 @@ def _with_tracheal_bronchus(example: Example, rng: Random) -> Example:
         return example
     sketch = divided.sketch
     parents = np.where(np.arange(len(sketch)) == stem, upper, sketch.parents)
-    lift = np.outer((sketch.ancestry == stem).any(axis=1), [-3, 0, 6]) * rng.random()
+    lift = np.outer(sketch.subtree(stem), [-3, 0, 6]) * rng.random()
     return Example(Sketch(parents, sketch.ends + lift, sketch.top), divided.territories)
 
 

@@ -12,7 +12,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from airwaytree.arrays import Floats
 from airwaytree.centerline import Mask
-from airwaytree.centerline.choosing import StoredSegment, choose_segments, choose_values
+from airwaytree.centerline.choosing import StoredSegment, choose_segments, choose_values, runs_of_segments
 from airwaytree.centerline.mask import check_size
 from airwaytree.centerline.runs import merge
 from airwaytree.centerline.scanning import ValueRuns, chunks_of, scan
@@ -148,12 +148,7 @@ def _layers(node: Any) -> tuple[Mask, Callable[[int], ValueRuns], dict[str, Stor
 
 
 def _union(grid: Mask, scan_layer: Callable[[int], ValueRuns], segments: list[StoredSegment]) -> Mask:
-    found = []
-    for layer in {segment.layer for segment in segments}:
-        runs = scan_layer(layer)
-        kept = np.isin(runs.values, [segment.value for segment in segments if segment.layer == layer])
-        found.append([runs.starts[kept], runs.stops[kept]])
-    starts, stops = np.hstack(found)
+    starts, stops = runs_of_segments(scan_layer, segments)
     if not len(starts):
         message = _("The segment {segment} of {name} is empty. Choose another.")
         raise InputError(message.format(segment=segments[0].name, name=grid.source))

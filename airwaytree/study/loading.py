@@ -33,12 +33,10 @@ def load_trees(
     labels: str | None = None,
     workers: int = 0,
     progress: Callable[[int, int, str], None] | None = None,
-    on_failure: Callable[[str], None] | None = None,
 ) -> list[LoadedTree]:
     """The trees of masks, tree files, folders, manifests and earlier results, in a stable order.
 
-    `workers` processes share the masks. An input that cannot be used raises an InputError, or, with `on_failure`,
-    is reported to that function and left out.
+    `workers` processes share the masks. An input that cannot be used raises an InputError.
     """
     cases = _told_apart(find_cases(inputs))
     masks = sum(not case.is_tree for case in cases)
@@ -48,10 +46,7 @@ def load_trees(
         if isinstance(result, LoadedTree):
             loaded[case] = result
         elif result is not None:
-            message = result if isinstance(result, str) else f"The worker died on {case.source.name}: {result}"
-            if on_failure is None:
-                raise InputError(message)
-            on_failure(message)
+            raise InputError(result if isinstance(result, str) else f"The worker died on {case.source.name}: {result}")
         if progress:
             progress(done, len(cases), f"Reading {case.name}")
     if not loaded:

@@ -81,10 +81,8 @@ def find_route(analysis: Analysis, point: Sequence[float] | Vectors) -> Route:
 
 def _nearest_step(tree: Tree, target: Vectors) -> tuple[int, float]:
     """The point that starts the centerline's nearest step to the target, and how far along that step it is nearest."""
-    starts, steps = tree.points[:-1], np.diff(tree.points, axis=0)
-    along = (np.einsum("ij,ij->i", target - starts, steps) / (steps**2).sum(axis=1).clip(min=1e-12)).clip(0, 1)
-    distances = np.linalg.norm(starts + along[:, None] * steps - target, axis=1)
-    distances[(np.diff(tree.point_branches) != 0) | tree.leaked[tree.point_branches[:-1]]] = np.inf
+    distances, along = tree.distances_to(target)
+    distances[tree.leaked[tree.point_branches[:-1]]] = np.inf
     if not np.isfinite(distances).any():
         raise InputError("There is no route, because the whole tree lies in a leak. Correct the segmentation.")
     nearest = int(distances.argmin())

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -91,7 +92,8 @@ def _run(task: Task) -> Outcome:
     results = ResultFolder(task.folder)
     edits = layout.users_trees(results)
     stamp = task.fingerprint(edits, input_stamp)  # before reading, so that a change during the run shows next time
-    fingerprint = task.fingerprint(edits, input_digest)
+    content_of = cache(input_digest)
+    fingerprint = task.fingerprint(edits, content_of)
     about = {
         "key": task.key,
         "subject": case.subject,
@@ -99,7 +101,7 @@ def _run(task: Task) -> Outcome:
         "group": case.group,
         "height_cm": case.height_cm,
         "source": os.path.realpath(case.source),
-        "content": input_digest(case.source),
+        "content": content_of(case.source),
         "edits": [file_digest(path) for path in edits],
     }
     record = {"case": about, "stamp": stamp, "fingerprint": fingerprint}

@@ -53,10 +53,7 @@ def apply_corrections(tree: Tree, corrections: Sequence[Correction]) -> Correcte
 
 
 def _branch_near(tree: Tree, point: tuple[float, float, float]) -> int | None:
-    starts, steps = tree.points[:-1], np.diff(tree.points, axis=0)
-    along = np.einsum("ij,ij->i", point - starts, steps) / np.einsum("ij,ij->i", steps, steps).clip(min=1e-12)
-    distances = np.linalg.norm(starts + along.clip(0, 1)[:, None] * steps - point, axis=1)
-    distances[tree.offsets[1:-1] - 1] = np.inf  # the step from one branch's end to the next one's start
+    distances, _ = tree.distances_to(np.array(point))
     nearest = distances.argmin()
     return int(tree.point_branches[nearest]) if distances[nearest] <= MATCH_DISTANCE_MM else None
 

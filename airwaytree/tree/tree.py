@@ -142,6 +142,14 @@ class Tree:
         known = before[self.point_branches] + self.arc
         return np.stack([np.interp(wanted, known, axis) for axis in self.points.T], axis=-1)
 
+    def distances_to(self, point: Vectors) -> tuple[Floats, Floats]:
+        """(P - 1,) how near the step from each point to the next comes to `point`, and at what fraction of it."""
+        starts, steps = self.points[:-1], np.diff(self.points, axis=0)
+        along = (np.einsum("ij,ij->i", point - starts, steps) / (steps**2).sum(axis=1).clip(min=1e-12)).clip(0, 1)
+        distances = np.linalg.norm(starts + along[:, None] * steps - point, axis=1)
+        distances[self.offsets[1:-1] - 1] = np.inf  # the step from one branch's end to the next one's start
+        return distances, along
+
     def simplified(self, keep: Flags | None = None) -> tuple["Tree", Indices]:
         """The tree with only the `keep` branches (default all) and every only child joined to its parent.
 
