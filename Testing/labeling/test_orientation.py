@@ -5,8 +5,10 @@ import pytest
 
 from airwaytree import Tree, name_bronchi, write_tree
 from airwaytree.cli.main import main
+from airwaytree.labeling import orientation
+from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.pose import AXES, MIRROR
-from Testing.labeling.helpers import moved, synthetic
+from Testing.labeling.helpers import moved, synthetic, without
 
 
 def test_each_of_the_47_wrong_orientations_gets_no_names():
@@ -26,7 +28,6 @@ def test_each_of_the_47_wrong_orientations_gets_no_names():
     ],
 )
 def test_the_cause_is_told_and_the_anatomy_can_overrule_the_header(axes, cause):
-
     tree = moved(synthetic().tree, axes)
     assert re.search(cause, name_bronchi(tree).withheld)
     overruled = name_bronchi(tree, orientation="anatomy")
@@ -58,3 +59,15 @@ def test_the_command_says_why_names_were_withheld_and_does_not_fail(tmp_path, ca
     write_tree(tmp_path / "mirrored.json", moved(synthetic().tree, MIRROR))
     assert main(["analyze", str(tmp_path / "mirrored.json"), "--out", str(tmp_path / "out")]) == 0
     assert "mirrored: No names were given" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_name_is_sure_while_the_mirror_image_looks_likelier(seed, monkeypatch):
+    whole = synthetic(seed)
+    tree = without(whole, whole.tree.generations > 3).tree
+    assert np.nanmax(name_bronchi(tree).confidence) > SURE
+    odds = np.select([np.arange(48) == 0, np.arange(48) == 4], [3.0, 5.0], -6)  # too close to overrule the header
+    monkeypatch.setattr(orientation, "uprightness", lambda pose, sketch, axes: odds[:8] if len(axes) == 8 else odds[8:])
+    naming = name_bronchi(tree)
+    assert not naming.withheld
+    assert np.nanmax(naming.confidence) < SURE

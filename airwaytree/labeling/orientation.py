@@ -65,7 +65,8 @@ def orient(pose: Weights, sketch: Sketch, setting: str, header_known: bool) -> O
         return UNRECOGNISED
     if chosen and setting != "anatomy":
         return Note("orientation-contradicted", _contradiction(axes, setting))
-    if not header_known and not (both_lungs and odds[chosen] - np.delete(odds, chosen).max() > _CLEAR):
+    lead = odds[chosen] - np.delete(odds, chosen).max()  # over the likeliest other orientation
+    if not header_known and not (both_lungs and lead > _CLEAR):
         return _UNKNOWN
     notes = [_SITUS_INVERSUS] if setting == "situs-inversus" else []
     if chosen:
@@ -76,7 +77,12 @@ def orient(pose: Weights, sketch: Sketch, setting: str, header_known: bool) -> O
         notes.append(Note("orientation-from-anatomy", message))
     elif not both_lungs or odds[0] - odds[4] < _CLEAR:  # AXES[4] is the mirror
         notes.append(_UNVERIFIED)
-    return Orientation(axes, placement, float(1 / (1 + np.exp(-odds[chosen] - _BENEFIT_OF_THE_DOUBT))), tuple(notes))
+    trust = _probability(odds[chosen] + _BENEFIT_OF_THE_DOUBT) * _probability(lead + _CLEAR)
+    return Orientation(axes, placement, trust, tuple(notes))
+
+
+def _probability(log_odds: float) -> float:
+    return float(1 / (1 + np.exp(-log_odds)))
 
 
 def _placed(pose: Weights, sketch: Sketch, axes: Floats) -> tuple[Placement, bool]:
