@@ -87,8 +87,9 @@ def test_tree_inference_equals_enumeration(seed):
 
     assignment = assign_rules(forks, model, "tree")
     assert assignment.log_likelihood == pytest.approx(np.log(joint.sum()), abs=1e-10)
-    assert assignment.rules.tolist() == [-1, *choices[joint.argmax(), 1:]]
-    assert np.allclose(assignment.posteriors[1:], np.einsum("c,cnr->nr", weights, np.eye(3)[choices])[1:])
+    ruled = np.isfinite(forks.angles).any(axis=1) & (forks.parents >= 0)
+    assert (assignment.rules == np.where(ruled, choices[joint.argmax()], -1)).all()
+    assert np.allclose(assignment.posteriors[ruled], np.einsum("c,cnr->nr", weights, np.eye(3)[choices])[ruled])
     assert np.allclose(infer(Forest.of([forks]), model, "tree").transitions, pairs)
 
 

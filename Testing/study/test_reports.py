@@ -105,3 +105,4 @@ def test_a_leak_is_explained_and_has_no_share_in_the_rules(tmp_path, trees):
     text = Page(tmp_path / "report.html").text
     assert "Red, here and in the dendrogram" in text and "no rules to report" in text and "typicality" not in text
     assert case_row(analysis)["rule_0_share"] is None
+    assert set(analysis.columns()["rule"]) == set(analysis.bifurcation_table()["rule"]) == {None}

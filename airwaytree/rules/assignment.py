@@ -17,8 +17,8 @@ from airwaytree.rules.viterbi import path_votes, tree_viterbi
 class RuleAssignment:
     """A research measure: neither a rule nor a typicality is normal or abnormal."""
 
-    rules: Indices  # (N,) per bifurcation; -1 at the carina
-    posteriors: Floats  # (N, R) NaN at the carina
+    rules: Indices  # (N,) per bifurcation; -1 at the carina, and where no angle could be measured
+    posteriors: Floats  # (N, R) NaN where there is no rule
     log_likelihood: float  # of densities per degree; for "path", summed over the root-to-leaf paths
     typicality: float | None  # log-likelihood a bifurcation, so higher is more typical; None without any angle
 
@@ -39,6 +39,8 @@ def assign_rules(bifurcations: Forks, model: RuleModel, likelihood: str = "path"
         rules[forest.rows] = tree_viterbi(forest, model, emissions)
     else:
         rules[forest.rows] = (path_votes(forest, model, emissions) + once.rules.T / 2).argmax(axis=1)  # breaks ties
+    unmeasured = np.isnan(bifurcations.angles).all(axis=1)  # as in a leak: its rule would be its neighbours' guess
+    rules[unmeasured], posteriors[unmeasured] = -1, np.nan
     return RuleAssignment(rules, posteriors, chosen.log_likelihood, typicality(forest, once.log_likelihood))
 
 

@@ -60,9 +60,7 @@ def column_names(settings: Settings) -> tuple[list[str], list[str]]:
 
 
 def rule_shares(analysis: Analysis) -> list[float | None]:
-    """Of the bifurcations with a measured angle. The others, such as those in a leak, say nothing about this tree."""
-    measured = np.isfinite(analysis.bifurcations.angles).any(axis=1)
-    rules = analysis.rules.rules[measured & (analysis.rules.rules >= 0)]
+    rules = analysis.rules.rules[analysis.rules.rules >= 0]
     counts = np.bincount(rules, minlength=len(analysis.model)).tolist()
     return [round(count / len(rules), 4) if len(rules) else None for count in counts]
 
