@@ -112,3 +112,9 @@ def test_a_rerun_counts_the_pins_and_names_the_edits_that_lack_one(result, input
     (remark,) = run_study([inputs / "a.json"], out).remarks
     assert "Pinned names applied: 1." in remark and f"not pinned: branch {branch}." in remark
     assert load_trees([out])[0].notes == ()
+
+
+def test_a_pin_from_the_other_lung_is_warned_of_on_the_console(result, out, capsys):
+    pin_by_hand(result, "RB4", "LB4")
+    assert main(["analyze", str(result), "--out", str(out / "again")]) == 0
+    assert "LB4 is on a branch of the right lung" in capsys.readouterr().err

@@ -16,6 +16,7 @@ ABOUT_INPUTS = (
     "edit-not-pinned",
     "correction-unmatched",
     "pin-contradicted",
+    "pin-in-other-lung",
     "newer-result",
     "implausible-height",
 )
