@@ -1,6 +1,8 @@
 """tree.json."""
 
-from collections.abc import Mapping, Sequence
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -34,15 +36,29 @@ class StoredTree:
     renamed: tuple[int, ...] = ()  # the branches whose name was changed by hand, pinned or not
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A point is a list, and so many new lists make Python search all its memory for cycles again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def read_tree(path: str | Path) -> Tree:
     return read_stored_tree(path).tree
 
 
+@_collector_paused()
 def read_stored_tree(path: str | Path) -> StoredTree:
     path = Path(path)
     return from_document(read_json(path, "tree", FORMAT_VERSION), path.name)
 
 
+@_collector_paused()
 def write_tree(
     path: str | Path,
     tree: Tree,
