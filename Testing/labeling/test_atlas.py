@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from airwaytree.labeling.atlas import BUNDLED
 from airwaytree.labeling.evaluation import score
 from airwaytree.labeling.pose import MIRROR
 from airwaytree.labeling.restoring import restored
+from airwaytree.study import Settings, analyze_tree
+from airwaytree.study.provenance import provenance
+from Testing.fuzzing import read_or_refuse, with_odd_values
 from Testing.labeling.helpers import moved, share_right, synthetic, without
 
 FIRST_FORMAT = Path(__file__).with_name("atlas-version-1.npz")  # learned from six synthetic trees
@@ -90,10 +94,20 @@ def test_a_damaged_atlas_is_refused_or_whole(tmp_path):
     for _ in range(40):
         cut = int(rng.choice([rng.integers(len(content)), len(content) - rng.integers(1, 9000)]))
         path.write_bytes(content[:cut] + rng.bytes(4) + content[cut + 4 :] * int(rng.random() < 0.8))
-        try:
-            np.testing.assert_array_equal(read_atlas(path).pose["input"], bundled_atlas().pose["input"])
-        except InputError as error:
-            assert "damaged.npz" in str(error)
+        if atlas := read_or_refuse(read_atlas, path):
+            np.testing.assert_array_equal(atlas.pose["input"], bundled_atlas().pose["input"])
+
+
+def test_any_header_gives_a_usable_atlas_or_a_refusal(tmp_path):
+    rng, arrays, path, opened = np.random.default_rng(0), dict(np.load(FIRST_FORMAT)), tmp_path / "odd.npz", 0
+    header, tree = json.loads(str(arrays.pop("header"))), shallow(0).tree
+    for _ in range(80):
+        np.savez(path, header=json.dumps(with_odd_values(header, rng)), **arrays)
+        if atlas := read_or_refuse(read_atlas, path):
+            opened += 1
+            assert provenance(analyze_tree(tree, Settings(atlas=atlas)))["atlas"].startswith("custom")
+            write_atlas(tmp_path / "again.npz", atlas)
+    assert 5 < opened < 75
 
 
 @pytest.mark.parametrize(

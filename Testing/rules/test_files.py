@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from airwaytree.errors import InputError
 from airwaytree.rules import assign_rules, bundled_model, read_model, write_model
+from Testing.fuzzing import read_or_refuse
 from Testing.rules.cohorts import random_forks, random_model
 
 VERSION_1 = Path(__file__).with_name("model-v1.json")
@@ -64,11 +65,7 @@ def test_a_bad_model_is_refused_by_name(tmp_path, changes, message):
 @settings(max_examples=300)
 @given(st.sampled_from(sorted(json.loads(VERSION_1.read_text()))), JSON | TABLES)
 def test_any_value_gives_a_usable_model_or_a_refusal(tmp_path_factory, key, value):
-    try:
-        model = read_model(changed(tmp_path_factory.getbasetemp(), **{key: value}))
-    except InputError as error:
-        assert "\n" not in str(error)
-    else:
+    if model := read_or_refuse(read_model, changed(tmp_path_factory.getbasetemp(), **{key: value})):
         assert np.isfinite(assign_rules(random_forks(9, np.random.default_rng(0)), model).log_likelihood)
 
 

@@ -5,6 +5,7 @@ import pytest
 from airwaytree import InputError
 from airwaytree.study import load_trees, manifest, run_study
 from airwaytree.study.manifest import read_manifest
+from Testing.fuzzing import read_or_refuse
 from Testing.study.helpers import rows_of, statuses
 
 CLEAN = """case,subject,visit,mask,labels,lung_mask,height,group
@@ -97,11 +98,8 @@ def test_any_damage_gives_cases_or_a_one_line_refusal(tmp_path):
             content[at : at + chance.randint(0, 9)] = chance.choice(
                 [b"", b'"', b"\0", b"\r", b";", b"\xff", b"inf", b"\n"]
             )
-        try:
-            outcomes.add(bool(read(tmp_path, bytes(content))))
-        except InputError as error:
-            assert "m.csv" in str(error) and "\n" not in str(error)
-            outcomes.add(False)
+        (tmp_path / "m.csv").write_bytes(content)
+        outcomes.add(bool(read_or_refuse(read_manifest, tmp_path / "m.csv")))
     assert outcomes == {True, False}
 
 

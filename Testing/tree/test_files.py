@@ -1,3 +1,4 @@
+import gc
 import json
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 from airwaytree.errors import InputError
 from airwaytree.morphometry import measure_bifurcations, measure_branches
 from airwaytree.tree import Correction, read_stored_tree, write_tree
+from Testing.fuzzing import read_or_refuse, with_odd_values
 
 VERSION_1 = Path(__file__).parent / "data" / "tree-v1.json"
 
@@ -103,33 +105,17 @@ def test_refusals_name_the_file_and_the_cause(read, document, branch, key, value
         read(document)
 
 
-def slots(value):
-    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-        yield value, key
-        if isinstance(inner, dict | list):
-            yield from slots(inner)
-
-
-def test_fuzz_gives_a_usable_tree_or_a_refusal(read, tmp_path):
-    odd = [None, True, 0, -1, 11, 2.5, 10**400, 1e308, "", "x\ny", "nan", "٣", [], [[]], [1, 2, 3], {}, {"id": 1}]
-    rng = np.random.default_rng(0)
-    opened = 0
+def test_fuzz_gives_a_usable_tree_or_a_refusal(document, tmp_path):
+    rng, path, opened = np.random.default_rng(0), tmp_path / "case.json", 0
     for _ in range(1000):
-        document = json.loads(VERSION_1.read_text())
-        for _ in range(rng.integers(1, 3)):
-            places = list(slots(document))
-            holder, key = places[rng.integers(len(places))]
-            holder[key] = json.loads(json.dumps(odd[rng.integers(len(odd))]))
-        try:
-            stored = read(document)
-        except InputError as error:
-            assert "\n" not in str(error)
-            continue
-        opened += 1
-        assert np.isfinite(measure_branches(stored.tree).lengths).all()
-        assert len(measure_bifurcations(stored.tree)) <= 1
-        write_tree(tmp_path / "again.json", stored.tree, stored.columns, stored.corrections, stored.header)
+        path.write_text(json.dumps(with_odd_values(document, rng)))
+        if stored := read_or_refuse(read_stored_tree, path):
+            opened += 1
+            assert np.isfinite(measure_branches(stored.tree).lengths).all()
+            assert len(measure_bifurcations(stored.tree)) <= 1
+            write_tree(tmp_path / "again.json", stored.tree, stored.columns, stored.corrections, stored.header)
     assert 100 < opened < 900
+    assert gc.isenabled()
 
 
 def test_a_branch_is_one_line_that_starts_with_its_names_and_a_typo_is_located(tmp_path, read):

@@ -116,7 +116,7 @@ def _assembled(header: dict[str, Any], arrays: dict[str, Floats]) -> Atlas:
     rng = np.random.default_rng(0)
     members = max(1, sum(name.startswith("evidence/") and name.endswith("/input") for name in arrays))
     provenance = dict(header["provenance"])
-    if not (0 < header["temperature"] < 100 and provenance["trees"] >= provenance["subjects"] > 0):
+    if not (0 < header["temperature"] < 100 and 0 < provenance["subjects"] <= provenance["trees"] < 1e9):
         raise ValueError("its header is malformed")
     return Atlas(
         shapes,
@@ -124,6 +124,6 @@ def _assembled(header: dict[str, Any], arrays: dict[str, Floats]) -> Atlas:
         network("pose", pose.untrained(rng)),
         tuple(network(f"evidence/{member}", evidence.untrained(rng)) for member in range(members)),
         header["temperature"],
-        frozenset(header["seen"]),
+        frozenset(map(str, header["seen"])),
         provenance,
     )
