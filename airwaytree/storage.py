@@ -25,6 +25,12 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_json(path: Path, document: dict[str, Any]) -> None:
+    text = json_text(document)
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def json_text(document: dict[str, Any]) -> str:
     """A line a key, and a line an item in a list of objects, so that the file can be edited by hand."""
     encode = json.JSONEncoder(allow_nan=False).encode  # `indent` would give a line a number, and is far slower
 
@@ -34,8 +40,7 @@ def write_json(path: Path, document: dict[str, Any]) -> None:
         return encode(value)
 
     lines = ",\n".join(f" {encode(key)}: {laid_out(value)}" for key, value in document.items())
-    with replacing(path) as scratch:
-        scratch.write_text(f"{{\n{lines}\n}}\n", encoding="utf-8")
+    return f"{{\n{lines}\n}}\n"
 
 
 def _refuse_constant(word: str) -> None:
@@ -50,21 +55,26 @@ def read_json(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
+    return parse_json(content, path.name, kind, newest_version)
+
+
+def parse_json(content: str | bytes, source: str, kind: str, newest_version: int) -> dict[str, Any]:
+    """The JSON object in a file's content. `source` names the file in error messages."""
     try:
         document = json.loads(content, parse_constant=_refuse_constant)
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{path.name} is not valid JSON at line {error.lineno}, column {error.colno} ({error.msg}). Correct it "
+            f"{source} is not valid JSON at line {error.lineno}, column {error.colno} ({error.msg}). Correct it "
             "there, or copy the file again if it was cut short."
         ) from error
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path.name} is not valid JSON ({error}). Save or copy the {kind} file again.") from error
+        raise InputError(f"{source} is not valid JSON ({error}). Save or copy the {kind} file again.") from error
     if not isinstance(document, dict):
-        raise InputError(f"{path.name} is not a {kind} file: it should hold one JSON object.")
+        raise InputError(f"{source} is not a {kind} file: it should hold one JSON object.")
     version = document.get("format_version", 1)
     if str(version) not in [form for n in range(1, newest_version + 1) for form in (f"{n}", f"{n}.0")]:
         raise InputError(
-            f"{path.name} has format version {version!r:.40}, and this release reads {kind} files up to version "
+            f"{source} has format version {version!r:.40}, and this release reads {kind} files up to version "
             f"{newest_version}. Update AirwayTreeAnalysis."
         )
     return document

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airwaytree.errors import InputError
+from airwaytree.labeling import bundled_atlas, read_atlas, write_atlas
 from airwaytree.scene import folders, headless, write_scene_file
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.choices import Choices
 from airwaytree.scene.names_logic import NamesLogic
 from airwaytree.scene.packing import unpack
-from airwaytree.study import analyze, analyze_tree
+from airwaytree.study import Settings, analyze, analyze_tree
 from airwaytree.synthetic import synthetic_airways
 from Testing.scene.fixtures import labels_of, mask_image, node_ids
 
@@ -50,6 +52,22 @@ def test_a_scene_file_holds_both_modules_results_and_can_be_corrected(scene, tmp
     labels = labels_of(nodes["names.markups"])
     NamesLogic().swap(nodes["names.segmentation"], "RB4", "RB5")
     np.testing.assert_allclose(labels_of(nodes["names.markups"])["RB4"], labels["RB5"], atol=1e-3)
+
+
+@pytest.mark.parametrize("file_is_given", [True, False])
+def test_a_scene_file_is_never_corrected_with_another_atlas_than_its_own(scene, tmp_path, file_is_given):
+    path, logic = tmp_path / "mine.npz", NamesLogic()
+    write_atlas(path, replace(bundled_atlas(), temperature=1.25))
+    analysis = analyze_tree(synthetic_airways().tree, Settings(atlas=read_atlas(path)))
+    write_scene_file(tmp_path / "scene.mrb", analysis, atlas_file=path if file_is_given else None)
+    assert scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+    (case,) = SceneCase.all(scene)
+    if not file_is_given:
+        with pytest.raises(InputError, match="load that atlas"):
+            logic.swap(case.node, "RB4", "RB5")
+        logic.process(case.node, atlas=path)
+    logic.swap(case.node, "RB4", "RB5")
+    assert logic.analysis(case.node).settings.atlas.temperature == 1.25
 
 
 def test_a_private_scene_drops_its_items_inside_the_application_too(scene, monkeypatch):

@@ -9,7 +9,7 @@ from airwaytree.panel.panel import Panel
 from airwaytree.panel.widgets import ask_file_to_open, ask_file_to_save, chosen_key, fill_box
 from airwaytree.rules import RuleModel, bundled_model, read_model, write_model
 from airwaytree.scene import views
-from airwaytree.scene.choices import Choices, model_from_text
+from airwaytree.scene.choices import Choices
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.logic import Choose, Nodes
 from airwaytree.scene.rules_logic import RulesLogic
@@ -38,7 +38,7 @@ class RulesPanel(Panel):
 
     def show_choices(self, choices: Choices) -> None:
         if choices.model or self.results:
-            self.model = model_from_text(choices.model) if choices.model else None
+            self.model = choices.rule_model()
 
     def show_results(self, results: Nodes, idle: bool) -> None:
         ui = self.ui

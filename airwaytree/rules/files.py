@@ -8,7 +8,7 @@ import numpy as np
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
 from airwaytree.rules.model import EMISSIONS, MAX_RULES, RuleModel
-from airwaytree.storage import read_json, write_json
+from airwaytree.storage import json_text, parse_json, read_json, write_json
 
 FORMAT_VERSION = 1
 BUNDLED_MODEL = Path(__file__).parents[1] / "data" / "rules" / "model.json"
@@ -21,7 +21,23 @@ def bundled_model() -> RuleModel:
 
 
 def write_model(path: str | Path, model: RuleModel) -> None:
-    document = {
+    write_json(Path(path), _to_document(model))
+
+
+def read_model(path: str | Path) -> RuleModel:
+    return _model_in(read_json(Path(path), "model", FORMAT_VERSION), Path(path).name)
+
+
+def model_to_text(model: RuleModel) -> str:
+    return json_text(_to_document(model))
+
+
+def model_from_text(text: str, source: str) -> RuleModel:
+    return _model_in(parse_json(text, source, "model", FORMAT_VERSION), source)
+
+
+def _to_document(model: RuleModel) -> dict[str, Any]:
+    return {
         "format_version": FORMAT_VERSION,
         "emission": model.emission,
         "start": model.start.tolist(),
@@ -30,16 +46,13 @@ def write_model(path: str | Path, model: RuleModel) -> None:
         "stds_deg": model.stds_deg.tolist(),
         "provenance": model.provenance,
     }
-    write_json(Path(path), document)
 
 
-def read_model(path: str | Path) -> RuleModel:
-    path = Path(path)
-    document = read_json(path, "model", FORMAT_VERSION)
+def _model_in(document: dict[str, Any], source: str) -> RuleModel:
     try:
         return _from_document(document)
     except InputError as error:
-        raise InputError(f"{path.name} is not a valid rule model: {error}. `airwaytree fit` writes one.") from error
+        raise InputError(f"{source} is not a valid rule model: {error}. `airwaytree fit` writes one.") from error
 
 
 def _from_document(document: dict[str, Any]) -> RuleModel:

@@ -11,8 +11,13 @@ if TYPE_CHECKING:
 __all__ = ["write_scene_file"]
 
 
-def write_scene_file(path: str | Path, analysis: "Analysis", name: str = "Airways") -> None:
-    """Write a .mrb scene with both modules' results. `name` starts the name of every node."""
+def write_scene_file(
+    path: str | Path, analysis: "Analysis", name: str = "Airways", atlas_file: str | Path | None = None
+) -> None:
+    """Write a .mrb scene with both modules' results. `name` starts the name of every node.
+
+    `atlas_file` is where the analysis's own atlas is. Without it, Slicer asks for that atlas before any correction.
+    """
     try:
         from slicer import vtkMRMLScene  # noqa: F401  (PyPI's unrelated `slicer` has none)
     except ImportError as error:
@@ -21,4 +26,4 @@ def write_scene_file(path: str | Path, analysis: "Analysis", name: str = "Airway
         ) from error
     from airwaytree.scene import scene_file
 
-    scene_file.write(Path(path), analysis, name)
+    scene_file.write(Path(path), analysis, name, atlas_file)

@@ -4,10 +4,11 @@ import uuid
 from typing import Any
 
 from airwaytree.scene import folders
-from airwaytree.scene.choices import Choices, solve
+from airwaytree.scene.choices import Choices
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs
 from airwaytree.scene.nodes import nodes_of
+from airwaytree.scene.solving import solve
 from airwaytree.study import Analysis
 
 _CASE_NODE = "vtkMRMLScriptedModuleNode"

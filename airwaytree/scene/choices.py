@@ -2,23 +2,22 @@
 
 import json
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from airwaytree.arrays import Floats
-from airwaytree.centerline import Extraction
 from airwaytree.errors import InputError
-from airwaytree.labeling import read_atlas
-from airwaytree.rules import RuleModel, read_model, write_model
-from airwaytree.scene.packing import Packed, unpack
-from airwaytree.study import Analysis, Settings, analyze_tree
+from airwaytree.labeling import Atlas, read_atlas
+from airwaytree.rules import RuleModel
+from airwaytree.rules.files import model_from_text
+from airwaytree.scene.i18n import tr as _
+from airwaytree.study import Settings
+from airwaytree.study.settings import Point
 from airwaytree.tree import Correction
 
 FORMAT_VERSION = 1
-Point = tuple[float, float, float]
+UNKNOWN_ATLAS = "(unknown file)"  # a user's atlas, in a scene whose writer was not told where it is
 
 
 @dataclass(frozen=True)
@@ -40,11 +39,23 @@ class Choices:
     def corrections(self) -> list[Correction]:
         return [correction for step in self.steps for correction in step]
 
+    def rule_model(self) -> RuleModel | None:
+        return model_from_text(self.model, "The model in this scene") if self.model else None
+
+    def _read_atlas(self) -> Atlas | None:
+        if self.atlas and not Path(self.atlas).is_file():
+            message = _(
+                "This case is named with an atlas that was not found: {path}. In Airway Atlas Labeling, under "
+                "Advanced, load that atlas or press Use bundled."
+            )
+            raise InputError(message.format(path=self.atlas))
+        return read_atlas(self.atlas) if self.atlas else None
+
     def settings(self) -> Settings:
         return Settings(
             root=self.root,
-            model=model_from_text(self.model) if self.model else None,
-            atlas=read_atlas(self.atlas) if self.atlas else None,
+            model=self.rule_model(),
+            atlas=self._read_atlas(),
             method=self.method,
             orientation=self.orientation,
             height_cm=self.height_cm,
@@ -54,7 +65,7 @@ class Choices:
         """With every correction's point moved by a 4 x 4 matrix."""
 
         def move(correction: Correction) -> Correction:
-            r, a, s, _ = (matrix @ [*correction.point, 1]).tolist()
+            r, a, s = (matrix @ [*correction.point, 1])[:3].tolist()
             return replace(correction, point=(r, a, s))
 
         return replace(self, steps=tuple(tuple(map(move, step)) for step in self.steps))
@@ -80,32 +91,3 @@ class Choices:
 def _correction(action: str, point: list[float], name: str | None) -> Correction:
     r, a, s = np.array(point, dtype=float).tolist()
     return Correction("delete" if action == "delete" else "name", (r, a, s), name)
-
-
-def model_to_text(model: RuleModel) -> str:
-    with TemporaryDirectory() as folder:
-        write_model(Path(folder, "model.json"), model)
-        return Path(folder, "model.json").read_text(encoding="utf-8")
-
-
-def model_from_text(text: str) -> RuleModel:
-    with TemporaryDirectory() as folder:
-        Path(folder, "model.json").write_text(text, encoding="utf-8")
-        return read_model(Path(folder, "model.json"))
-
-
-@lru_cache(maxsize=4)
-def unpacked(packed: str) -> Packed:
-    return unpack(packed)
-
-
-@lru_cache(maxsize=4)
-def solve(packed: str, choices: Choices) -> Analysis:
-    """The analysis that follows from what a case stores."""
-    tree, mask, voxel_branches = unpacked(packed)
-    if tree is None:
-        raise InputError("This case holds no tree. Press Apply.")
-    analysis = analyze_tree(tree, choices.settings(), choices.corrections)
-    if mask is None or voxel_branches is None:
-        return analysis
-    return replace(analysis, extraction=Extraction(tree, mask, voxel_branches))

@@ -3,11 +3,12 @@
 from airwaytree.scene import views
 from airwaytree.scene.branches import stems
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.choices import Choices, unpacked
+from airwaytree.scene.choices import Choices
 from airwaytree.scene.curves import update_curves
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.name_results import draw_names, is_doubtful
 from airwaytree.scene.rule_results import draw_rules
+from airwaytree.scene.solving import unpacked
 from airwaytree.study import Analysis, airway_to_lung_ratio
 
 GROUPS = {"rules": draw_rules, "names": draw_names}

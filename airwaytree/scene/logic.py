@@ -12,7 +12,7 @@ from airwaytree.centerline import Mask
 from airwaytree.errors import InputError
 from airwaytree.scene import worker
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.choices import Choices, solve, unpacked
+from airwaytree.scene.choices import Choices
 from airwaytree.scene.colourings import Colourings
 from airwaytree.scene.drawing import GROUPS, bring_to_front, draw, names_shown
 from airwaytree.scene.i18n import tr as _
@@ -20,6 +20,7 @@ from airwaytree.scene.inputs import Inputs, linear_to_world, read_airways, read_
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.markups import last_point
 from airwaytree.scene.packing import Packed, pack
+from airwaytree.scene.solving import solve, unpacked
 from airwaytree.scene.tubes import COLOURING
 from airwaytree.study import Analysis
 from airwaytree.study.ratio import LEAST_LUNG_TO_AIRWAY_VOLUME

@@ -9,8 +9,9 @@ import slicer
 
 from airwaytree.errors import InputError
 from airwaytree.rules import RuleModel, read_model
+from airwaytree.rules.files import model_to_text
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.choices import Choices, model_to_text
+from airwaytree.scene.choices import Choices
 from airwaytree.scene.colourings import RULE_COLOURINGS
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs, read_lungs

@@ -5,8 +5,10 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from airwaytree.labeling import bundled_atlas
+from airwaytree.rules.files import model_to_text
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.choices import Choices, model_to_text
+from airwaytree.scene.choices import UNKNOWN_ATLAS, Choices
 from airwaytree.scene.drawing import draw
 from airwaytree.scene.headless import Headless
 from airwaytree.scene.inputs import Inputs
@@ -17,12 +19,14 @@ from airwaytree.study import Analysis
 _private_scene = cache(Headless)  # so that a user's open scene is left alone
 
 
-def write(path: Path, analysis: Analysis, name: str) -> None:
+def write(path: Path, analysis: Analysis, name: str, atlas_file: str | Path | None) -> None:
     headless, extraction, settings = _private_scene(), analysis.extraction, analysis.settings
     packed = Packed(analysis.extracted, *((extraction.mask, extraction.voxel_branches) if extraction else ()))
+    atlas = str(Path(atlas_file).resolve()) if atlas_file else UNKNOWN_ATLAS
     choices = Choices(
         root=settings.root,
         model=model_to_text(settings.model) if settings.model else None,
+        atlas=None if settings.atlas in (None, bundled_atlas()) else atlas,
         method=settings.method,
         orientation=settings.orientation,
         height_cm=settings.height_cm,

@@ -9,8 +9,10 @@ from pathlib import Path
 from airwaytree.centerline import Mask, extract
 from airwaytree.errors import InputError
 from airwaytree.rules import bundled_model
-from airwaytree.scene.choices import Choices, Point, solve
+from airwaytree.scene.choices import Choices
 from airwaytree.scene.packing import Packed, pack, unpack
+from airwaytree.scene.solving import solve
+from airwaytree.study.settings import Point
 
 # The files in the folder. The detail is the seed to grow from, or the title of the report.
 PACKED, CHOICES, DETAIL, RESULT = "packed.txt", "choices.json", "detail.txt", "result"
@@ -29,7 +31,7 @@ def main(task: str, folder: Path) -> None:
     elif task == "grow":
         from airwaytree.rules import grow_tree
 
-        grown = grow_tree(choices.settings().model or bundled_model(), mask, seed=int(detail))
+        grown = grow_tree(choices.rule_model() or bundled_model(), mask, seed=int(detail))
         (folder / RESULT).write_text(pack(Packed(grown.tree)))
     else:
         from airwaytree.study import write_report
