@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from airwaytree.centerline import extract, extract_tree, read_mask
-from Testing.benchmarks.centerline import DEEP_FOLDERS
+from Testing.benchmarks.inputs import deep_masks
 from Testing.centerline.phantoms import SPACINGS, dents, errors, matching, random_tubes, touching_tips, tunnel, voxelise
 from Testing.centerline.thinning import points_outside, shares_covered, thinned
 
@@ -43,7 +43,7 @@ def on_real_masks(data):
         "| Within the lumen's radius | The same, reported removals aside "
         "| Within that radius and half a voxel's diagonal |\n|---|---|---|---|---|---|---|"
     )
-    for path in (path for folder in DEEP_FOLDERS for path in sorted((data / folder).glob("*.nii.gz"))):
+    for path in deep_masks(data):
         mask = read_mask(path)
         extraction, image = extract(mask), mask.to_image(crop=True)
         tree = extraction.tree

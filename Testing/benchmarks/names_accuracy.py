@@ -17,7 +17,7 @@ from airwaytree.labeling.nomenclature import SEGMENTS
 from airwaytree.labeling.pose import AXES, Placement, place
 from airwaytree.tree import read_stored_tree
 from Testing.benchmarks import names_from_masks
-from Testing.benchmarks.names_from_masks import print_table
+from Testing.benchmarks.measuring import print_table
 from Testing.labeling.helpers import only
 
 FOLDS = 5

@@ -16,20 +16,14 @@ from airwaytree.labeling.pose import AXES
 from airwaytree.labeling.scores import agreement
 from airwaytree.labeling.territories import territory_of
 from airwaytree.tree import read_stored_tree
+from Testing.benchmarks.inputs import deep_masks
+from Testing.benchmarks.measuring import print_table
 
 SAME_SCAN = {"atm-001": "tree-72", "atm-003": "tree-05"}
 LUNA_LOBES = {4: "RUL", 5: "RML", 6: "RLL", 7: "LUL", 8: "LLL"}
 SHARED_MM = 2.0  # a branch is in both segmentations if its middle is this near the other's centerline
 
 tree_of = cache(extract_tree)
-
-
-def print_table(title, rows):
-    print(f"\n### {title}\n\n| " + " | ".join(rows[0]) + " |\n" + "|---" * len(rows[0]) + "|")
-    for row in rows:
-        print(
-            "| " + " | ".join(f"{v:.1f}" if isinstance(v, float) else str(v) for v in row.values()) + " |", flush=True
-        )
 
 
 def nearest(reference, tree):
@@ -112,7 +106,7 @@ def reference_anatomy(data):
 
 
 def orientations(data):
-    paths = [p for folder in ("masks", "labelled-masks", "five-segmenters") for p in (data / folder).glob("*.nii.gz")]
+    paths = deep_masks(data)
     groups = {
         "deep": [tree_of(path) for path in paths] + [tree_of(data / "with-lobes" / "medrad-1" / "airway.nii.gz")],
         "shallow": [tree_of(path, "512-") for path in (data / "with-lobes").glob("luna-*")],

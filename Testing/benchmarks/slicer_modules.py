@@ -1,121 +1,129 @@
-"""The Slicer logic on synthetic trees: writing results, a correction, and the same results drawn a node a branch."""
+"""Every feature through the modules' logic on slicer-core, and a panel's clicks. Child processes count."""
 
-import tempfile
-import time
-from collections.abc import Callable
-from pathlib import Path
+from dataclasses import replace
+from functools import cache, partial
+from itertools import count
 
 import numpy as np
 import slicer
 
 from airwaytree.centerline import Segment, rasterise, read_mask
-from airwaytree.scene import headless, write_scene_file
+from airwaytree.scene import headless
 from airwaytree.scene.drawing import GROUPS
 from airwaytree.scene.inputs import SEGMENTATION
 from airwaytree.scene.labelmaps import fill_segmentation
 from airwaytree.scene.names_logic import NamesLogic
 from airwaytree.scene.rules_logic import RulesLogic
-from airwaytree.synthetic import synthetic_airways
-from airwaytree.tree import Tree
+from Testing.benchmarks import inputs
+from Testing.benchmarks.inputs import atlas_file, folder_to_fit, new_folder
+from Testing.benchmarks.measuring import print_growth, print_table, resident_mb, seconds
 from Testing.panel.desktop.user import User
 from Testing.scene.rendering import View
 
-PEER_BRANCHES = 600  # beyond this, a node a branch takes minutes
+names, rules = NamesLogic(), RulesLogic()
+_shifts_mm = count()
 
 
-def seconds(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
+@cache
+def mask_of(size):
+    return read_mask(inputs.mask_file(size) if size in inputs.GRIDS else rasterise(inputs.tree_of(size), 0.6))
 
 
-def tree_with(branches: int) -> Tree:
-    """The synthetic tree, cut back or with pairs of twigs added to its tips."""
-    tree, random = synthetic_airways().tree, np.random.default_rng(0)
-    if branches < len(tree):
-        return tree.simplified(tree.generations <= np.sort(tree.generations)[branches])[0]
-    parents, points = tree.parents.tolist(), [tree.points[tree.span(b)] for b in range(len(tree))]
-    radii, tips = [tree.radii[tree.span(b)] for b in range(len(tree))], np.flatnonzero(tree.child_counts == 0).tolist()
-    while len(parents) < branches:
-        tip = tips.pop(0)
-        ahead = points[tip][-1] - points[tip][0]
-        ahead /= np.linalg.norm(ahead)
-        aside = np.cross(ahead, random.normal(size=3))
-        for side in (0.7, -0.7):
-            tips.append(len(parents))
-            parents.append(tip)
-            points.append(
-                points[tip][-1] + np.linspace(0, 7, 10)[:, None] * (ahead + side * aside / np.linalg.norm(aside))
-            )
-            radii.append(np.full(10, 0.6))
-    return Tree.from_branches(parents, points, radii)
-
-
-def segmentation_of(source: object) -> object:
-    mask, node = read_mask(source), slicer.mrmlScene.AddNewNodeByClass(SEGMENTATION, "Case")
+def segmentation(size):
+    """Alone in the scene. Each is in a new place, so that nothing is remembered from the last."""
+    mask, scene = mask_of(size), headless.start().scene
+    scene.Clear()
+    mask = replace(mask, ijk_to_ras=mask.ijk_to_ras + np.eye(4, k=3) * next(_shifts_mm) / 100)
+    node = scene.AddNewNodeByClass(SEGMENTATION, "Case")
     fill_segmentation(node, mask, np.ones(len(mask), dtype=np.uint8), [Segment(1, "airway", (1, 1, 1))])
     return node
 
 
-def a_curve_a_branch(tree: Tree) -> None:
-    """The usual way to show a centerline tree in Slicer."""
-    for branch in range(len(tree)):
-        curve = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsCurveNode")
-        slicer.util.updateMarkupsControlPointsFromArray(curve, tree.points[tree.span(branch)])
+def processed(size):
+    node = segmentation(size)
+    rules.process(node)
+    names.process(node)
+    return node
 
 
-def row(title: str, source: object) -> str:
-    scene, rules, names = headless.start().scene, RulesLogic(), NamesLogic()
-    node = segmentation_of(source)
-    whole = seconds(lambda: (rules.process(node), names.process(node)))
+def on_results(action):
+    """The action is given a segmentation that both modules have processed."""
+    return lambda size: partial(action, processed(size))
+
+
+def writing_results(branches):
+    node = processed(branches)
     case, analysis = names.case(node), names.analysis(node)
-    writing, nodes = [], []
-    for group, draw in GROUPS.items():
+    for group in GROUPS:
         case.remove_results(group)
-        before = scene.GetNumberOfNodes()
-        writing.append(seconds(lambda draw=draw: draw(case, analysis)))
-        nodes.append(scene.GetNumberOfNodes() - before + 1)  # with the case's own node
-    trachea = int(analysis.tree.ids[0])
-    times = [
-        whole,
-        *writing,
-        seconds(lambda: names.rename(node, trachea, "Trachea")),
-        seconds(lambda: names.delete(node, int(analysis.tree.ids[-1]))),
-        seconds(lambda: names.is_stale(node)),
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        times.append(seconds(lambda: write_scene_file(Path(folder, "scene.mrb"), analysis)))
-    peer = (
-        f"{seconds(lambda: a_curve_a_branch(analysis.tree)):.2f}" if len(analysis.tree) <= PEER_BRANCHES else "not run"
-    )
+    return lambda: [draw(case, analysis) for draw in GROUPS.values()]
+
+
+def a_curve_a_branch(branches):
+    """The usual way to show a centerline tree in Slicer."""
+    tree, scene = inputs.tree_of(branches), headless.start().scene
     scene.Clear()
-    cells = [title, len(analysis.tree), *(f"{value:.2f}" for value in times), " / ".join(map(str, nodes)), peer]
-    return "| " + " | ".join(map(str, cells)) + " |"
+
+    def draw():
+        for branch in range(len(tree)):
+            curve = scene.AddNewNodeByClass("vtkMRMLMarkupsCurveNode")
+            slicer.util.updateMarkupsControlPointsFromArray(curve, tree.points[tree.span(branch)])
+
+    return draw
 
 
-def clicks() -> str:
+def last_branch(node):
+    return int(names.analysis(node).tree.ids[-1])
+
+
+MASK = {
+    "AirwayTreeHMM's `process`": lambda size: partial(rules.process, segmentation(size)),
+    "AirwayAtlasLabeling's `process`": lambda size: partial(names.process, segmentation(size)),
+    "`is_stale`": on_results(names.is_stale),
+    "`rename`": on_results(lambda node: names.rename(node, "RB4", "RB5")),
+}
+TREE = MASK | {
+    "Writing both modules' results": writing_results,
+    "`delete`": on_results(lambda node: names.delete(node, last_branch(node))),
+    "`colour_by`": on_results(lambda node: rules.colour_by(node, "diameter")),
+    "`highlight`": on_results(lambda node: names.highlight(node, "RB4")),
+    "`centerline`": on_results(lambda node: names.centerline(node, "RB4")),
+    "`route`": on_results(lambda node: names.route(node, inputs.TARGET)),
+    "`start_report`": on_results(lambda node: names.start_report(node, new_folder() / "a.html").wait()),
+    "Saving the scene": on_results(lambda node: node.GetScene().WriteToMRB(str(new_folder() / "a.mrb"))),
+}
+COHORT = {"`start_fit`, three rules": lambda n: lambda: rules.start_fit([folder_to_fit(n)], 3).wait()}
+ATLAS = {"`process` with that atlas": lambda n: partial(names.process, processed(500), atlas=atlas_file(n))}
+
+
+def once():
+    yield "`start_growth`", lambda: lambda: rules.start_growth().wait()
+    adding = on_results(lambda node: names.start_adding_to_atlas(node, new_folder() / "a.npz").wait())
+    yield "`start_adding_to_atlas`, 500 branches", partial(adding, 500)
+    yield "Peer: a curve node a branch, 500 branches", partial(a_curve_a_branch, 500)
+
+
+def clicks(size):
+    """From a click in the labelling panel to a new 3D frame, drawn in software."""
+    segmentation(size)
     view, user = View(headless.start()), User("AirwayAtlasLabeling")
-    node = segmentation_of(rasterise(tree_with(520), 0.6))
-    RulesLogic().process(node)
-    user.apply()
     view.picture()
-    actions = (lambda: user.click_row("RB4"), lambda: user.click("renameButton"), lambda: user.click("undoButton"))
-    times = [seconds(lambda action=action: (action(), view.picture())) for action in actions]
-    cells = [len(user.logic.analysis(node).tree), *(f"{value:.2f}" for value in times)]
+    actions = {
+        "Apply": user.apply,
+        "Select a row": partial(user.click_row, "RB4"),
+        "Rename": lambda: (user.choose("nameComboBox", "RB5"), user.click("renameButton")),
+        "Undo": partial(user.click, "undoButton"),
+    }
+    times = {name: seconds(lambda a=action: lambda: (a(), view.picture()), 1) for name, action in actions.items()}
     user.close()
     view.close()
-    headless.start().scene.Clear()
-    return "| Branches | Select a row | Rename | Undo |\n|---|---|---|---|\n| " + " | ".join(map(str, cells)) + " |"
+    return {"Branches": size} | {name: f"{time:.2f} s" for name, time in times.items()}
 
 
-def main(data: Path | None) -> None:
-    row("warm-up", rasterise(tree_with(30), 1.0))
-    print("Seconds on slicer-core, without views. A correction is solved, and redrawn in both modules.\n")
-    columns = ["Input", "Branches", "Both process()", "Write rules", "Write names", "Rename", "Delete", "Edit check"]
-    columns += ["scene.mrb", "Nodes (rules / names)", "A curve node a branch"]
-    print("| " + " | ".join(columns) + " |\n|" + "---|" * len(columns))
-    for branches in (50, 520, 5000):
-        print(row("synthetic", rasterise(tree_with(branches), 0.6)), flush=True)
-    if data:
-        print(row("atm-002", data / "masks" / "atm-002.nii.gz"))
-    print(f"\nSeconds from a click in the labelling panel to a new 3D frame, drawn in software.\n\n{clicks()}")
+def main(data):
+    print_growth("By the mask's grid", inputs.GRIDS, MASK, resident_mb)
+    print_growth("By the branches in the mask", inputs.BRANCHES, TREE, resident_mb)
+    print_growth("By trees to fit", inputs.TREES_TO_FIT, COHORT, resident_mb)
+    print_growth("By the atlas's trees", inputs.ATLAS_TREES, ATLAS, resident_mb)
+    print_table("At one size", ({"": name, "Time": f"{seconds(prepare, 2):.2f} s"} for name, prepare in once()))
+    print_table("From a click in the labelling panel to a new 3D frame", map(clicks, inputs.BRANCHES))

@@ -1,0 +1,46 @@
+"""Every feature through the command, each in a new process: start-up, reading and writing count."""
+
+from functools import partial
+
+from Testing.benchmarks import inputs
+from Testing.benchmarks.inputs import atlas_file, folder_to_fit, labelled_folder, mask_file, new_folder, tree_file
+from Testing.benchmarks.measuring import airwaytree, print_growth, print_table, resident_mb, seconds
+
+
+def command(*words, out=""):
+    return partial(airwaytree, *words, "--out", new_folder() / out)
+
+
+MASK = {
+    "`analyze`": lambda grid: command("analyze", mask_file(grid)),
+    "`analyze --scene`": lambda grid: command("analyze", mask_file(grid), "--scene"),
+}
+TREE = {
+    "`analyze`": lambda n: command("analyze", tree_file(n)),
+    "`analyze --report`": lambda n: command("analyze", tree_file(n), "--report"),
+    "`analyze --scene`": lambda n: command("analyze", tree_file(n), "--scene"),
+    "`route`": lambda n: command("route", tree_file(n), "--target", *inputs.TARGET, out="route.json"),
+    "`export` to GraphML": lambda n: command("export", tree_file(n), out="a.graphml"),
+    "`export` to polydata": lambda n: command("export", tree_file(n), out="a.vtp"),
+}
+COHORT = {
+    "`fit --rules 3`": lambda n: command("fit", folder_to_fit(n), "--rules", 3),
+    "`grow`": lambda n: command("grow", "--count", n),
+}
+ATLAS = {
+    "`atlas --steps 1`": lambda n: command("atlas", labelled_folder(n), "--base", "none", "--steps", 1, out="a.npz"),
+    "`analyze --atlas`": lambda n: command("analyze", tree_file(500), "--atlas", atlas_file(n)),
+}
+SCORING = {"`evaluate`": lambda n: command("evaluate", labelled_folder(n))}
+
+
+def main(data):
+    fixed = {"`--help`": lambda: partial(airwaytree, "--help"), "`demo`": lambda: command("demo")}
+    print_table(
+        "Without an input", ({"": name, "Time": f"{seconds(prepare):.3f} s"} for name, prepare in fixed.items())
+    )
+    print_growth("By the mask's grid", inputs.GRIDS, MASK, resident_mb)
+    print_growth("By branches", inputs.BRANCHES, TREE, resident_mb)
+    print_growth("By trees to fit or grow", inputs.TREES_TO_FIT, COHORT, resident_mb)
+    print_growth("By the atlas's trees", inputs.ATLAS_TREES, ATLAS, resident_mb)
+    print_growth("By trees to score", inputs.TREES_TO_SCORE, SCORING, resident_mb)

@@ -1,0 +1,116 @@
+"""Synthetic inputs in three sizes: small, usual, and about ten times the usual."""
+
+import tempfile
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from airwaytree import Tree, analyze_tree, write_tree
+from airwaytree.arrays import unit
+from airwaytree.centerline import rasterise
+from airwaytree.labeling import bundled_atlas, write_atlas
+from airwaytree.synthetic import synthetic_airways
+from Testing.labeling.helpers import synthetic
+from Testing.rules.cohorts import THREE_RULES, full_tree
+
+GRIDS = ("256 x 256 x 300", "512 x 512 x 700", "1024 x 1024 x 1500")
+BRANCHES = (50, 500, 5000)
+TREES_TO_FIT = (5, 50, 500)
+ATLAS_TREES = (10, 100, 1000)
+TREES_TO_SCORE = (1, 10, 100)
+TARGET = (70, -35, -55)  # in the right lower lobe
+
+_scratch = tempfile.TemporaryDirectory(prefix="airwaytree-benchmark-")
+
+
+def new_folder():
+    return Path(tempfile.mkdtemp(dir=_scratch.name))
+
+
+def deep_masks(data):
+    folders = ("labelled-masks", "masks", "five-segmenters")
+    return [path for folder in folders for path in sorted((data / folder).glob("*.nii.gz"))] if data else []
+
+
+@cache
+def mask_file(grid):
+    """The synthetic tree in a 350 mm field of view."""
+    size, path = np.array(grid.split(" x "), dtype=int), new_folder() / "mask.nii.gz"
+    image = rasterise(synthetic_airways().tree, (350 / size).tolist())
+    sitk.WriteImage(sitk.ConstantPad(image, [0, 0, 0], (size - image.GetSize()).clip(min=0).tolist()), path, True, 1)
+    return path
+
+
+@cache
+def tree_of(branches):
+    """The synthetic tree with about this many branches: cut back, or with pairs of twigs added to its tips."""
+    tree, random = synthetic_airways().tree, np.random.default_rng(0)
+    if branches < len(tree):
+        return tree.simplified(np.argsort(np.argsort(tree.generations, kind="stable")) < branches)[0]
+    parents, tips = tree.parents.tolist(), np.flatnonzero(tree.child_counts == 0).tolist()
+    points, radii = ([values[tree.span(b)] for b in range(len(tree))] for values in (tree.points, tree.radii))
+    while len(parents) < branches:
+        tip = tips.pop(0)
+        ahead = unit(points[tip][-1] - points[tip][0])
+        aside = 0.7 * unit(np.cross(ahead, random.normal(size=3)))
+        for heading in (ahead + aside, ahead - aside):
+            tips.append(len(parents))
+            parents.append(tip)
+            points.append(points[tip][-1] + np.linspace(0, 7, 16)[:, None] * heading)
+            radii.append(np.full(16, 0.6))
+    return Tree.from_branches(parents, points, radii)
+
+
+@cache
+def analysis_of(branches):
+    return analyze_tree(tree_of(branches))
+
+
+@cache
+def tree_file(branches):
+    path, analysis = new_folder() / "tree.json", analysis_of(branches)
+    write_tree(path, analysis.tree, analysis.columns())
+    return path
+
+
+@cache
+def trees_to_fit(count):
+    """Of 128 paths each, drawn from three rules."""
+    random = np.random.default_rng(0)
+    return [full_tree(THREE_RULES, random) for _ in range(count)]
+
+
+@cache
+def folder_to_fit(count):
+    folder = new_folder()
+    for number, tree in enumerate(trees_to_fit(count)):
+        write_tree(folder / f"{number}.json", tree)
+    return folder
+
+
+def labelled_trees(count):
+    return [replace(synthetic(number % 10), subject=str(number)) for number in range(count)]
+
+
+@cache
+def labelled_folder(count):
+    folder = new_folder()
+    for labelled in labelled_trees(count):
+        columns = {"segment": labelled.segments, "subsegment": labelled.subsegments}
+        write_tree(folder / f"{labelled.subject}.json", labelled.tree, columns)
+    return folder
+
+
+@cache
+def atlas_file(trees):
+    """The bundled atlas, with its trees repeated or left out."""
+    path, atlas = new_folder() / "atlas.npz", bundled_atlas()
+    shapes = {
+        method: {whole: np.resize(values, (trees, *values.shape[1:])) for whole, values in own.items()}
+        for method, own in atlas.shapes.items()
+    }
+    write_atlas(path, replace(atlas, shapes=shapes))
+    return path
