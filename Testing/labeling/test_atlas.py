@@ -126,13 +126,16 @@ def test_an_atlas_with_wrong_content_is_refused(tmp_path, change, cause):
         read_atlas(tmp_path / "odd.npz")
 
 
-def test_the_command_never_replaces_an_atlas_unasked(tmp_path, capsys):
-    words = ["atlas", save(tmp_path / "trees", [shallow(1)]), "--out", str(tmp_path / "ours.npz"), "--steps", "2"]
-    assert main(words) == 0
-    assert main(words) == 1
-    assert "its trees would be lost" in capsys.readouterr().err
-    assert main([*words, "--base", str(tmp_path / "ours.npz")]) == 0
-    assert read_atlas(tmp_path / "ours.npz").provenance["trees"] == bundled_atlas().provenance["trees"] + 2
+def test_the_command_never_loses_an_atlass_trees_or_counts_one_twice(tmp_path, capsys):
+    one, other = (save(tmp_path / str(seed), [shallow(seed)]) for seed in (1, 2))
+    ours = str(tmp_path / "ours.npz")
+    options = ["--out", ours, "--steps", "2"]
+    assert main(["atlas", one, *options]) == 0
+    for base in ("bundled", str(FIRST_FORMAT)):
+        assert main(["atlas", other, "--base", base, *options]) == 1
+        assert "its trees would be lost" in capsys.readouterr().err
+    assert main(["atlas", one, other, "--base", ours, *options]) == 0
+    assert read_atlas(ours).provenance["trees"] == bundled_atlas().provenance["trees"] + 2
 
 
 def test_the_evaluate_command_scores_and_cross_validates(tmp_path, capsys):

@@ -143,6 +143,7 @@ def test_any_pruning_gives_consistent_names(seed, method):
         above = naming.segments[tree.parents[branch]] if branch else None
         assert above is None or territory_of(segment) == territory_of(above)
         assert segment is None or (naming.lobes[branch] == lobe_of(segment) and 0 <= naming.confidence[branch] <= 1)
+        assert naming.runners_up[branch] is None or naming.runners_up[branch] not in (naming.names[branch], segment)
         assert subsegment is None or territory_of(BRONCHI[subsegment].parent) == territory_of(segment)
 
 
@@ -170,3 +171,10 @@ def test_real_masks_get_their_segments_on_the_right_sides(real_data):
         assert len({territory_of(s) for s in naming.segments if s}) >= (17 if len(tree) > 250 else 14), path.name
         sides = np.array([(segment or " ")[0] for segment in naming.segments])
         assert np.median(tree.ends[sides == "R", 0]) > tree.ends[0, 0] > np.median(tree.ends[sides == "L", 0])
+
+
+def test_a_main_bronchus_that_never_forks_shows_nothing_of_its_lobes():
+    whole = synthetic()
+    naming = name_bronchi(without(whole, whole.tree.parents == stem(whole, "LMB")).tree)
+    assert naming.lobes[naming.names.index("LMB")] is None
+    assert naming.presence["LLL"] == naming.presence["LUL"] == "not assessable"

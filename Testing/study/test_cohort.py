@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from airwaytree import Tree
+from airwaytree import InputError, Tree
+from airwaytree.centerline import read_mask
 from airwaytree.cli.main import main
 from airwaytree.labeling.nomenclature import describe
 from airwaytree.study import airway_to_lung_ratio, analyze, analyze_tree, load_trees, run_study, segmentation_of
 from airwaytree.study.checks import things_to_check
-from airwaytree.study.ratio import RATIO_COLUMN
+from airwaytree.study.ratio import RATIO_COLUMN, checked_volume_mm3
 from airwaytree.study.summary import bronchus_rows, case_row
 from Testing.study.helpers import rows_of, save_mask, save_tree
 
@@ -52,6 +53,17 @@ def test_the_ratio_of_a_phantoms_masks_reaches_the_table_and_the_fit(tmp_path, o
     assert float(row["lung_volume_ml"]) == 4096
     assert float(row[RATIO_COLUMN]) == pytest.approx(16 * 0.75 ** (34 / 15) / 160, rel=0.02)
     assert load_trees([out])[0].airway_to_lung_ratio == pytest.approx(float(row[RATIO_COLUMN]), rel=1e-3)
+
+
+@pytest.mark.parametrize("fault", ["one lung", "header lost", "inverted"])
+def test_lungs_that_are_not_this_trees_are_refused(tmp_path, fault):
+    tree, image = binary_tree(3), sitk.ReadImage(save_lungs(tmp_path / "lungs.nrrd"))
+    assert checked_volume_mm3(read_mask(image, "1-"), tree) == pytest.approx(160**3)
+    wrong = {"one lung": image == 1, "header lost": image + 0, "inverted": image == 0}[fault]
+    if fault == "header lost":
+        wrong.SetOrigin((0, 0, 0))
+    with pytest.raises(InputError, match="of the airways end in"):
+        checked_volume_mm3(read_mask(wrong, "1-"), tree)
 
 
 def test_an_airway_mask_given_as_the_lungs_is_refused(out, mask, capsys):

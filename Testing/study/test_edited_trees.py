@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import networkx as nx
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from airwaytree import InputError
 from airwaytree.cli.atlas import labelled_trees
 from airwaytree.cli.main import main
+from airwaytree.labeling import bundled_atlas
 from airwaytree.study import Settings, analyze, analyze_tree, load_trees, run_study, write_case
 from airwaytree.tree import Correction, Tree, read_stored_tree, write_tree
 from Testing.study.helpers import pin_by_hand, save_tree
@@ -118,3 +120,36 @@ def test_a_pin_from_the_other_lung_is_warned_of_on_the_console(result, out, caps
     pin_by_hand(result, "RB4", "LB4")
     assert main(["analyze", str(result), "--out", str(out / "again")]) == 0
     assert "LB4 is on a branch of the right lung" in capsys.readouterr().err
+
+
+def test_a_results_orientation_holds_until_another_is_given(tmp_path, trees, capsys):
+    mirrored = replace(trees[0], points=trees[0].points * (-1, 1, 1))
+    first = analyze_tree(mirrored, Settings(orientation="situs-inversus"))
+    write_case(tmp_path / "case", first)
+    assert analyze(tmp_path / "case" / "tree.json").naming.names == first.naming.names
+    assert analyze(tmp_path / "case" / "tree.json", Settings(orientation="header")).naming.withheld
+    target = mirrored.ends[first.naming.names.index("RB3")]
+    assert main(["route", str(tmp_path / "case"), "--target", *map(str, target)]) == 0
+    assert "RB3, right upper lobe" in capsys.readouterr().out
+
+
+def test_the_bundled_atlas_never_replaces_a_users_unasked(tmp_path, trees):
+    own = Settings(atlas=replace(bundled_atlas(), temperature=2.0))
+    write_case(tmp_path, analyze_tree(trees[0], own))
+    path = tmp_path / "tree.json"
+    assert ["other-atlas" in dict(analyze(path, settings).notes) for settings in (own, Settings())] == [False, True]
+    pin_by_hand(path, "RB4", "RB5")
+    with pytest.raises(InputError, match="Run analyze again with that --atlas"):
+        load_trees(path)
+    assert main(["fit", str(path), "--rules", "1", "--out", str(tmp_path / "fit")]) == 0
+
+
+def test_a_mistyped_pin_names_its_file(result):
+    pin_by_hand(result, "RB4", "RB55")
+    with pytest.raises(InputError, match=r"tree\.json .*'RB55' is not a bronchus name"):
+        analyze(result)
+
+
+def test_scoring_the_programs_own_names_is_remarked_on(result, capsys):
+    assert main(["evaluate", str(result)]) == 0
+    assert "the program's own names" in capsys.readouterr().err

@@ -35,6 +35,7 @@ def test_columns_are_read_and_paths_start_at_the_manifest(tmp_path):
         "My study, 2026\n\n" + CLEAN.replace("\n", "\n,,,,,,,\n\n"),
         CLEAN.replace("lung_mask", "Lung Mask").replace("height", "Height (cm)").replace(",", ", "),
         CLEAN.replace("s1,1", "s1,1.0").replace("B,s1", "B,S1"),
+        CLEAN.replace("b.nii,,,", "b.nii,NA,NaN,#N/A"),
         CLEAN.replace("l/a", "l\\a").replace("172.5", "172.5 cm"),
     ],
 )
@@ -108,3 +109,8 @@ def test_a_height_in_inches_is_flagged_and_reported(inputs, out):
     study = run_study([inputs / "m.csv"], out)
     assert ["implausible-height" in result.row()["flags"] for result in study.cases] == [True, False]
     assert len(study.remarks) == 1 and "68 cm" in study.remarks[0]
+
+
+def test_a_missing_subject_is_nobody_but_a_group_may_be_called_none(tmp_path):
+    cases = read(tmp_path, "mask,subject,group\na.nii,NA,none\nb.nii,NA,drug\n")
+    assert [(case.subject, case.group) for case in cases] == [("", "none"), ("", "drug")]

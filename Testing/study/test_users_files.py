@@ -191,3 +191,17 @@ def test_a_version_1_record_still_tells_our_files_from_the_users(tmp_path):
     folder = ResultFolder(tmp_path)
     assert folder.is_ours("branches.csv") and folder.is_users("tree.json")
     assert folder.is_current("f1", ["branches.csv"]) and not folder.is_current("f2", [])
+
+
+def test_a_corrected_case_keeps_its_folder_when_it_is_renamed(inputs, out):
+    (inputs / "m.csv").write_text("case,mask\nfirst,a.json\nsecond,b.json\n")
+    run_study(inputs / "m.csv", out)
+    pin_by_hand(out / "first" / "tree.json", "RB4", "RB5")
+    (inputs / "m.csv").write_text("case,mask\none,a.json\ntwo,b.json\n")
+    for expected in ("done", "current"):
+        study = run_study(str(inputs / "m.csv"), out)
+        assert [(result.folder.name, result.outcome.status) for result in study.cases] == [
+            ("first", expected),
+            ("two", expected),
+        ]
+    assert [row["case"] for row in rows_of(out / "bronchi.csv") if row["pinned"] == "True"] == ["one"]

@@ -1,5 +1,6 @@
 """`airwaytree atlas`: a naming atlas from labelled or corrected trees."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from airwaytree.labeling import Atlas, LabelledTree, build_atlas, bundled_atlas,
 from airwaytree.labeling.teaching import STEPS
 from airwaytree.study import load_trees
 from airwaytree.study.case import height_notes
+from airwaytree.study.tree_input import atlas_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -40,13 +42,13 @@ def run(arguments: Namespace) -> None:
     out = arguments.out
     if out.suffix.lower() != ".npz" or out.is_dir():
         raise InputError(f"--out {out} should name a file that ends in .npz.")
-    if out.exists() and arguments.base == "bundled":
-        raise InputError(
-            f"{out} exists, and its trees would be lost. Add to it with --base {out}, or choose another --out."
-        )
     out.parent.mkdir(parents=True, exist_ok=True)  # fail before the long part
     base = None if arguments.base == "none" else named_atlas(arguments.base)
     trees = labelled_trees(arguments.inputs)
+    if out.exists() and read_atlas(out).seen - {tree.digest for tree in trees} - (base.seen if base else set()):
+        raise InputError(
+            f"{out} exists, and its trees would be lost. Add to it with --base {out}, or choose another --out."
+        )
     report = progress.reporter(arguments)
     atlas = build_atlas(trees, base, arguments.population, arguments.source, steps=arguments.steps, progress=report)
     write_atlas(out, atlas)
@@ -60,7 +62,14 @@ def named_atlas(name: str) -> Atlas:
 
 def labelled_trees(inputs: Sequence[str]) -> list[LabelledTree]:
     trees = []
-    for case in load_trees(inputs):
+    cases = load_trees(inputs)
+    if unchanged := [case.case for case in cases if atlas_of(case.stored) and not case.stored.corrections]:
+        print(
+            f"{len(unchanged)} of {len(cases)} trees, such as {unchanged[0]}, have the program's own names and no pin. "
+            "Unless you have checked those names, they are no reference.",
+            file=sys.stderr,
+        )
+    for case in cases:
         tell(dict.fromkeys([*case.notes, *height_notes(case.height_cm)]), case.case)
         try:
             tree = LabelledTree.from_columns(case.stored.tree, case.stored.columns, case.subject, case.height_cm)

@@ -1,13 +1,14 @@
 """`airwaytree evaluate`: how well labelled trees are named by an atlas that has not seen them."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from airwaytree.cli import progress
 from airwaytree.cli.atlas import add_labelled_inputs, labelled_trees, named_atlas
 from airwaytree.cli.options import count
-from airwaytree.labeling import METHODS, build_atlas
-from airwaytree.labeling.evaluation import Scored, folds, label_table, score, summary
+from airwaytree.labeling import METHODS
+from airwaytree.labeling.evaluation import cross_validate, label_table, score, summary
 from airwaytree.labeling.naming import SURE
 from airwaytree.study.spreadsheet import write_table
 
@@ -32,14 +33,14 @@ def run(arguments: Namespace) -> None:
     trees, report = labelled_trees(arguments.inputs), progress.reporter(arguments)
     if arguments.out:
         arguments.out.mkdir(parents=True, exist_ok=True)  # fail before the long part
-    scores: dict[str, list[Scored]] = {method: [] for method in METHODS}
-    for taught, unseen in folds(trees, arguments.folds) if arguments.folds else [([], trees)]:
-        if taught:
-            atlas = build_atlas(taught, population=True, steps=arguments.steps, progress=report)
-        else:
-            atlas = named_atlas(arguments.atlas)
-        for method, own in scores.items():
-            own += [score(tree, atlas, method) for tree in unseen]
+    if arguments.folds:
+        scores = cross_validate(trees, arguments.folds, arguments.steps, report)
+    else:
+        atlas = named_atlas(arguments.atlas)
+        scores = {method: [score(tree, atlas, method) for tree in trees] for method in METHODS}
+    for scored in scores["default"]:
+        if scored.withheld:
+            print(f"{scored.result.subject} counts as wrong. {scored.withheld}", file=sys.stderr)
 
     summaries = [summary(own) for own in scores.values()]
     print(f"{f'Percent, on {len(trees)} trees':48}" + "".join(f"{method:>9}" for method in scores))

@@ -4,8 +4,13 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
+from airwaytree.centerline import IMAGE_SUFFIXES
 from airwaytree.cli.notes import tell
 from airwaytree.errors import InputError
+from airwaytree.morphometry import measure_branches
+from airwaytree.study.edited import read_corrected_tree
+from airwaytree.study.layout import tree_or_file
+from airwaytree.tree import write_graphml, write_polydata
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,19 +19,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from airwaytree.morphometry import measure_branches
-    from airwaytree.study.edited import read_corrected_tree
-    from airwaytree.study.folder import ResultFolder
-    from airwaytree.study.layout import TREE, newest_tree
-    from airwaytree.tree import write_graphml, write_polydata
-
     write = {".graphml": write_graphml, ".vtp": write_polydata}.get(arguments.out.suffix.lower())
     if write is None:
         raise InputError(f"{arguments.out.name} should end in .graphml or .vtp.")
     if write is write_polydata and not find_spec("vtkmodules"):
         raise InputError(f"Writing {arguments.out.name} needs VTK. Install it with: pip install vtk")
-    path = arguments.tree
-    stored, notes = read_corrected_tree((newest_tree(ResultFolder(path)) or path / TREE) if path.is_dir() else path)
+    if arguments.tree.name.lower().endswith(IMAGE_SUFFIXES):
+        raise InputError(f"{arguments.tree.name} is a mask. Run analyze on it, and export the case's folder.")
+    stored, notes = read_corrected_tree(tree_or_file(arguments.tree))
     tell(notes)
     write(arguments.out, stored.tree, stored.columns | measure_branches(stored.tree).table(stored.tree))
     print(f"Wrote {arguments.out}")

@@ -41,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     report = progress.reporter(arguments)
     arguments.out.mkdir(parents=True, exist_ok=True)  # fail before the long part
-    cases = load_trees(arguments.inputs, arguments.labels, max(arguments.workers, 0), report)
+    cases = load_trees(arguments.inputs, arguments.labels, max(arguments.workers, 0), report, names=False)
     for case in cases:
         tell(case.notes, case.case)
     if arguments.lowest_ratio is not None:

@@ -10,6 +10,7 @@ from airwaytree.errors import InputError
 from airwaytree.storage import read_json, write_json
 from airwaytree.study import Route, analyze, find_route
 from airwaytree.study.checks import ABOUT_INPUTS
+from airwaytree.study.layout import tree_or_file
 from airwaytree.study.provenance import provenance
 
 FORMAT_VERSION = 1
@@ -17,7 +18,7 @@ FORMAT_VERSION = 1
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("input", type=Path, metavar="INPUT", help="a mask or a tree .json")
+    add("input", type=Path, metavar="INPUT", help="a mask, a tree .json, or a case's folder from `analyze`")
     add(
         "--target",
         required=True,
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.out and arguments.out.exists() and not _is_route_file(arguments.out):
         raise InputError(f"{arguments.out} exists and is not a route file. Choose another name.")
-    analysis = analyze(arguments.input, options.settings(arguments))
+    analysis = analyze(tree_or_file(arguments.input), options.settings(arguments))
     tell(note for note in analysis.notes if note.flag in ABOUT_INPUTS)
     route = find_route(analysis, arguments.target)
     print(*route.summary(), sep="\n")

@@ -37,7 +37,7 @@ def describe_anatomy(
         territories[0] = TRACHEA  # even where it runs on into the only lung
     for tip in pieces.keys() - pins.keys():  # a lobe that never forks does not show which segment it runs into
         if not sketch.child_counts[tip] and SEGMENT_OF[territories[sketch.parents[tip]]] < 0:
-            territories[tip] = NUMBER[_outermost(sketch, territories, tip, (*LOBES, "Lingula"))]
+            territories[tip] = NUMBER[_outermost(sketch, territories, tip, ("RMB", "LMB", *LOBES, "Lingula"))]
     sure = probabilities[np.arange(len(sketch)), territories] >= SURE
     segments: Codes = [CODES[segment] if segment >= 0 else None for segment in SEGMENT_OF[territories]]
     for stem, half in halves(sketch, territories, {**pieces, **pins}, sure).items():

@@ -60,10 +60,11 @@ def build_atlas(
     if base is None:
         return Atlas(shapes, landmarks, *teacher.from_scratch(steps), seen, provenance)
 
+    known = {tree.person for tree in trees if tree.digest in base.seen}  # given again, perhaps with better labels
     provenance = {
         "description": description or base.provenance.get("description", ""),
-        "trees": len(trees) + base.provenance["trees"],
-        "subjects": len(set(subjects)) + base.provenance["subjects"],
+        "trees": sum(tree.digest not in base.seen for tree in trees) + base.provenance["trees"],
+        "subjects": len(set(subjects) - known) + base.provenance["subjects"],
         "population": population and bool(base.provenance.get("population")),
         "extended": True,
     }

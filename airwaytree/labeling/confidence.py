@@ -30,6 +30,9 @@ def confidences(anatomy: Anatomy, probabilities: Floats, pins: dict[int, str]) -
     rivals = np.where((SEGMENT_OF < 0) & (SEGMENT_OF[territories, None] < 0), probabilities, -1)
     rivals[:, SEGMENTS] = probabilities @ WITHIN[:, SEGMENTS]
     rivals[rows, np.where(SEGMENT_OF[territories] < 0, territories, SEGMENT_OF[territories])] = -1
+    for branch, name in enumerate(anatomy.names):  # a bronchus that runs on into the next has the outer one's name
+        if name in NUMBER:
+            rivals[branch, NUMBER[name]] = -1
     runners_up: Codes = [CODES[rival] for rival in rivals.argmax(axis=1)]
 
     for branch, segment in enumerate(anatomy.segments):

@@ -11,13 +11,15 @@ import numpy as np
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
 from airwaytree.labeling.atlas import Atlas
+from airwaytree.labeling.building import build_atlas
 from airwaytree.labeling.labelled import LabelledTree
 from airwaytree.labeling.labeller import name_bronchi
-from airwaytree.labeling.methods import Method
+from airwaytree.labeling.methods import METHODS, Method
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.labeling.reproducibility import reproducibility
 from airwaytree.labeling.scores import Agreement, agreement
+from airwaytree.labeling.teaching import STEPS, Progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class Scored:
     result: LabelledTree
     confidence: Floats
     agreement: Agreement
+    withheld: str | None  # why it got no names, which count as wrong
 
 
 def score(reference: LabelledTree, atlas: Atlas, method: str | Method = "default") -> Scored:
@@ -37,7 +40,7 @@ def score(reference: LabelledTree, atlas: Atlas, method: str | Method = "default
     result = replace(
         reference, segments=tuple(naming.segments), subsegments=tuple(naming.subsegments), lobes=tuple(naming.lobes)
     )
-    return Scored(result, naming.confidence, agreement(reference, result))
+    return Scored(result, naming.confidence, agreement(reference, result), naming.withheld)
 
 
 def folds(trees: Sequence[LabelledTree], count: int) -> Iterator[tuple[list[LabelledTree], list[LabelledTree]]]:
@@ -48,6 +51,18 @@ def folds(trees: Sequence[LabelledTree], count: int) -> Iterator[tuple[list[Labe
     for fold in range(count):
         held_out = set(subjects[fold::count])
         yield [t for t in trees if t.person not in held_out], [t for t in trees if t.person in held_out]
+
+
+def cross_validate(
+    trees: Sequence[LabelledTree], count: int, steps: int = STEPS, progress: Progress = lambda *_: None
+) -> dict[str, list[Scored]]:
+    """By each method, every tree's score with a population atlas of the other folds."""
+    scores: dict[str, list[Scored]] = {method: [] for method in METHODS}
+    for taught, unseen in folds(trees, count):
+        atlas = build_atlas(taught, population=True, steps=steps, progress=progress)
+        for method, own in scores.items():
+            own += [score(tree, atlas, method) for tree in unseen]
+    return scores
 
 
 def summary(scores: Sequence[Scored]) -> dict[str, float | None]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
+from airwaytree.height import check_height
 from airwaytree.labeling import evidence, patterns
 from airwaytree.labeling.anatomy import describe_anatomy
 from airwaytree.labeling.atlas import Atlas, bundled_atlas
@@ -39,7 +40,9 @@ def name_bronchi(
 
     `pins` maps branch indices to names that are to stay fixed. Only the paper's method uses `height_cm`.
     """
-    _check(tree, method, pins or {}, orientation, height_cm)
+    check_options(method, orientation, height_cm)
+    if outside := [branch for branch in pins or {} if not 0 <= branch < len(tree)]:
+        raise InputError(f"Branch {outside[0]} cannot be pinned: the tree's branches are 0 to {len(tree) - 1}.")
     atlas = atlas or bundled_atlas()
     method = METHODS[method] if isinstance(method, str) else method
     pins, notes = consistent_pins(tree, {int(branch): parse(code) for branch, code in (pins or {}).items()})
@@ -66,17 +69,12 @@ def name_bronchi(
     return replace(for_whole_tree(naming, tree, index), notes=notes)
 
 
-def _check(
-    tree: Tree, method: str | Method, pins: Mapping[int, str], orientation: str, height_cm: float | None
-) -> None:
+def check_options(method: str | Method, orientation: str, height_cm: float | None) -> None:
     if isinstance(method, str) and method not in METHODS:
         raise InputError(f"There is no naming method {method!r}. The methods are: {', '.join(METHODS)}.")
     if orientation not in ORIENTATIONS:
         raise InputError(f"There is no orientation {orientation!r}. The choices are: {', '.join(ORIENTATIONS)}.")
-    if height_cm is not None and not 30 <= height_cm <= 260:
-        raise InputError(f"A body height of {height_cm:g} cm is not plausible. Give it in centimetres.")
-    if outside := [branch for branch in pins if not 0 <= branch < len(tree)]:
-        raise InputError(f"Branch {outside[0]} cannot be pinned: the tree's branches are 0 to {len(tree) - 1}.")
+    check_height(height_cm)
 
 
 def _describe(

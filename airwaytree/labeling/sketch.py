@@ -5,12 +5,15 @@ Labelled trees are often no more than that, so a curved tree and a straight one 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors
 from airwaytree.tree import Tree
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 KINSHIP_STEPS = 6
 _DEPTH_DISCOUNT = 0.75
@@ -65,11 +68,13 @@ class Sketch:
         return (self.ancestry == branch).any(axis=1)
 
     @cached_property
-    def above(self) -> sparse.csr_array:
+    def above(self) -> "csr_array":
         """`above @ values` sums over each branch and its ancestors; `above.T @ values` over its subtree."""
+        from scipy.sparse import csr_array
+
         known = self.ancestry >= 0
         rows = np.append(0, np.cumsum(self.depths))
-        return sparse.csr_array((np.ones(rows[-1], np.float32), self.ancestry[known], rows), (len(self), len(self)))
+        return csr_array((np.ones(rows[-1], np.float32), self.ancestry[known], rows), (len(self), len(self)))
 
     @cached_property
     def reach(self) -> Floats:

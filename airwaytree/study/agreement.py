@@ -6,12 +6,15 @@ from pathlib import Path
 from statistics import fmean
 
 from airwaytree.errors import InputError
+from airwaytree.labeling import LabelledTree, reproducibility
+from airwaytree.labeling.nomenclature import SEGMENTS
 from airwaytree.study.digests import digest
 from airwaytree.study.folder import ResultFolder
 from airwaytree.study.layout import newest_tree
 from airwaytree.study.result import CaseResult
 from airwaytree.study.spreadsheet import Row
 from airwaytree.study.workers import run_tasks
+from airwaytree.tree import read_stored_tree
 
 COLUMNS = ["scope", "group", "subject", "bronchus", "subjects", "reproducibility_percent"]
 MEANS = ("all", "segments")
@@ -56,11 +59,7 @@ def agreement_rows(repeated: dict[str, Scans], percents: dict[str, Percents]) ->
 
 
 def _compare(task: tuple[str, list[Path]]) -> Percents:
-    from airwaytree.labeling import LabelledTree, reproducibility
-    from airwaytree.labeling.nomenclature import SEGMENTS
-    from airwaytree.study.edited import read_corrected_tree
-
-    stored = [read_corrected_tree(path)[0] for folder in task[1] if (path := newest_tree(ResultFolder(folder)))]
+    stored = [read_stored_tree(path) for folder in task[1] if (path := newest_tree(ResultFolder(folder)))]
     named = [LabelledTree.from_columns(s.tree, s.columns) for s in stored if any(s.columns.get("segment", ()))]
     percents = reproducibility(named) if len(named) > 1 else {}
     pools = list(percents.values()), [percents[code] for code in SEGMENTS if code in percents]

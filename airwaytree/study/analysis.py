@@ -12,10 +12,10 @@ from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches
 from airwaytree.rules import RuleAssignment, RuleModel, assign_rules, bundled_model
 from airwaytree.study.case import height_notes
-from airwaytree.study.edited import file_notes
 from airwaytree.study.settings import DEFAULTS, Settings
 from airwaytree.study.spreadsheet import Table
-from airwaytree.tree import Correction, Note, Tree, apply_corrections, read_stored_tree
+from airwaytree.study.tree_input import file_notes, other_atlas_notes, read_tree_input, settings_for
+from airwaytree.tree import Correction, Note, Tree, apply_corrections
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -84,6 +84,7 @@ class Analysis:
 
 def analyze_tree(tree: Tree, settings: Settings = DEFAULTS, corrections: Sequence[Correction] = ()) -> Analysis:
     """Measure and name a tree, after a user's corrections to it."""
+    orientation = settings.orientation or "header"
     corrected = apply_corrections(tree, corrections)
     bifurcations = measure_bifurcations(corrected.tree)
     model = settings.model or bundled_model()
@@ -92,11 +93,11 @@ def analyze_tree(tree: Tree, settings: Settings = DEFAULTS, corrections: Sequenc
         settings.atlas,
         method=settings.method,
         pins=corrected.pins,
-        orientation=settings.orientation,
+        orientation=orientation,
         height_cm=settings.height_cm,
     )
     return Analysis(
-        settings=settings,
+        settings=replace(settings, orientation=orientation),
         extracted=tree,
         corrections=tuple(corrections),
         tree=corrected.tree,
@@ -115,8 +116,10 @@ def analyze(
 ) -> Analysis:
     """Analyze a mask, given as a file or an image, or a tree .json together with the corrections stored in it."""
     if isinstance(source, str | Path) and str(source).lower().endswith(".json"):
-        stored = read_stored_tree(source)
-        analysis = analyze_tree(stored.tree, settings, list(dict.fromkeys([*stored.corrections, *corrections])))
-        return analysis.with_notes(file_notes(Path(source), stored))
+        path = Path(source)
+        stored = read_tree_input(path)
+        corrections = list(dict.fromkeys([*stored.corrections, *corrections]))
+        analysis = analyze_tree(stored.tree, settings_for(stored, settings), corrections)
+        return analysis.with_notes([*file_notes(path, stored), *other_atlas_notes(path, stored, settings)])
     extraction = extract(read_mask(source, settings.labels), settings.root)
     return replace(analyze_tree(extraction.tree, settings, corrections), extraction=extraction)

@@ -12,7 +12,7 @@ from airwaytree.study.case import Case
 from airwaytree.study.cohort import left_out, write_cohort
 from airwaytree.study.digests import digest, file_digest
 from airwaytree.study.folder import ResultFolder, locked
-from airwaytree.study.inputs import find_cases
+from airwaytree.study.inputs import Inputs, as_list, find_cases
 from airwaytree.study.places import choose_folders, identities
 from airwaytree.study.result import CaseResult
 from airwaytree.study.settings import DEFAULTS, Settings
@@ -33,7 +33,7 @@ class Study:
 
 
 def run_study(
-    inputs: Sequence[str | Path | Case],
+    inputs: Inputs,
     out: str | Path,
     settings: Settings = DEFAULTS,
     *,
@@ -47,7 +47,7 @@ def run_study(
 
     With `workers`, or the address of a Dask `scheduler`, other processes do the work.
     """
-    out = Path(out)
+    inputs, out = as_list(inputs), Path(out)
     _check_output(inputs, out)
     cases = find_cases(inputs, out)
     bundled = [file_digest(path) for path in sorted(_BUNDLED_DATA.rglob("*")) if path.is_file()]

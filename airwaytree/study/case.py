@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from airwaytree.centerline import IMAGE_SUFFIXES
+from airwaytree.height import ADULT_CM
 from airwaytree.study.settings import Settings
 from airwaytree.tree import Note
-
-ADULT_HEIGHTS_CM = (120, 220)
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def stored_measure(stored: Mapping[str, Any], key: str) -> float | None:
 
 
 def height_notes(height_cm: float | None) -> list[Note]:
-    if height_cm is None or ADULT_HEIGHTS_CM[0] <= height_cm <= ADULT_HEIGHTS_CM[1]:
+    if height_cm is None or ADULT_CM[0] <= height_cm <= ADULT_CM[1]:
         return []
     message = (
         f"A height of {height_cm:g} cm is implausible for an adult, and the paper's method scales the tree by it. "

@@ -18,6 +18,7 @@ ABOUT_INPUTS = (
     "pin-contradicted",
     "pin-in-other-lung",
     "newer-result",
+    "other-atlas",
     "implausible-height",
 )
 SHARING_A_STEM = [code for code in SEGMENTS if BRONCHI[code].parent in SEGMENTS]  # usually, so never missed

@@ -3,65 +3,41 @@
 from pathlib import Path
 
 from airwaytree.errors import InputError
-from airwaytree.study.case import stored_measure
-from airwaytree.study.layout import newer_result
-from airwaytree.study.settings import DEFAULTS, Settings
-from airwaytree.tree import Note, StoredTree, apply_corrections, read_stored_tree
+from airwaytree.labeling.nomenclature import BRONCHI, lineage, parse
+from airwaytree.labeling.pins import consistent_pins
+from airwaytree.study.settings import Settings
+from airwaytree.study.tree_input import atlas_of, file_notes, method_of, read_tree_input, settings_for
+from airwaytree.tree import Note, StoredTree, apply_corrections
 
-MOST_BRANCHES_LISTED = 10
 
-
-def read_corrected_tree(path: Path) -> tuple[StoredTree, list[Note]]:
+def read_corrected_tree(path: Path, names: bool = True) -> tuple[StoredTree, list[Note]]:
     """The tree with columns that follow its corrections, and what the user should hear about the file.
 
-    It is named again only if they do not follow them yet, so a labelled tree keeps its own labels.
+    It is named again only if they do not follow them yet, so a labelled tree keeps its own labels. Without `names`,
+    a corrected tree comes with no columns.
     """
-    stored = read_stored_tree(path)
+    stored = read_tree_input(path)
     notes = file_notes(path, stored)
     if not stored.corrections:
         return stored, notes
+    corrected = apply_corrections(stored.tree, stored.corrections)
+    if not names:
+        return StoredTree(corrected.tree, {}, (), stored.header), [*notes, *corrected.notes]
     try:
-        if _columns_follow_corrections(stored):
-            return stored, [*notes, *apply_corrections(stored.tree, stored.corrections).notes]
+        if len(corrected.tree) == len(stored.tree) and _columns_follow(stored, corrected.pins):
+            return stored, [*notes, *corrected.notes]
         solved, own_notes = _named_again(stored, path)
     except InputError as error:
         raise InputError(f"The corrections in {path} cannot be applied: {error}") from error
     return solved, notes + own_notes
 
 
-def file_notes(path: Path, stored: StoredTree) -> list[Note]:
-    notes = unpinned_notes(path, stored)
-    if newer := newer_result(path):
-        message = f"{path} may be out of date: a newer result, {newer.name}, stands beside it. Give that one instead."
-        notes.append(Note("newer-result", message))
-    return notes
-
-
-def unpinned_notes(path: Path, stored: StoredTree) -> list[Note]:
-    if not stored.renamed:
-        return []
-    pins = apply_corrections(stored.tree, [c for c in stored.corrections if c.action == "name"]).pins
-    names = stored.columns.get("name", [None] * len(stored.tree))
-    ids = [str(stored.tree.ids[b]) for b in stored.renamed if b not in pins or pins[b] != names[b]]
-    listed = ", ".join(ids[:MOST_BRANCHES_LISTED]) + " and more" * (len(ids) > MOST_BRANCHES_LISTED)
-    message = (
-        f"Edited names in {path.name} were ignored as corrections, because they are not pinned: branch {listed}. "
-        'Add "pinned": true to each.'
-    )
-    return [Note("edit-not-pinned", message)] if ids else []
-
-
-def _columns_follow_corrections(stored: StoredTree) -> bool:
-    from airwaytree.labeling.nomenclature import BRONCHI, lineage, parse
-    from airwaytree.labeling.pins import consistent_pins
-
-    tree, corrected = stored.tree, apply_corrections(stored.tree, stored.corrections)
-    if len(corrected.tree) < len(tree):
-        return False
+def _columns_follow(stored: StoredTree, all_pins: dict[int, str]) -> bool:
+    tree = stored.tree
     names, segments = (stored.columns.get(key, [None] * len(tree)) for key in ("name", "segment"))
-    if corrected.pins.keys() & set(stored.renamed):
+    if all_pins.keys() & set(stored.renamed):
         return False
-    pins, _ = consistent_pins(tree, {branch: parse(name) for branch, name in corrected.pins.items()})
+    pins, _ = consistent_pins(tree, {branch: parse(name) for branch, name in all_pins.items()})
     for branch, code in pins.items():
         if not names[branch] or parse(names[branch]) != code:
             return False
@@ -74,7 +50,9 @@ def _columns_follow_corrections(stored: StoredTree) -> bool:
 def _named_again(stored: StoredTree, path: Path) -> tuple[StoredTree, list[Note]]:
     from airwaytree.study.analysis import analyze_tree
 
-    analysis = analyze_tree(stored.tree, _settings_of(stored), stored.corrections)
+    if atlas_of(stored).startswith("custom"):  # the bundled atlas could change names that the user has checked
+        raise InputError("it was named with your own atlas. Run analyze again with that --atlas, and give its result.")
+    analysis = analyze_tree(stored.tree, settings_for(stored, Settings(method=method_of(stored))), stored.corrections)
     kept = analysis.tree.ids.tolist()
     old_index = {key: index for index, key in enumerate(stored.tree.ids.tolist())}
     columns = {key: [values[old_index[branch]] for branch in kept] for key, values in stored.columns.items()}
@@ -83,15 +61,3 @@ def _named_again(stored: StoredTree, path: Path) -> tuple[StoredTree, list[Note]
     message = f"{path} was named again around its corrections, with the bundled atlas and model. {analysis.applied()}"
     notes = [Note("tree-edited", message), *(note for note in analysis.notes if note not in stored.tree.notes)]
     return StoredTree(analysis.tree, columns, pins, stored.header), notes
-
-
-def _settings_of(stored: StoredTree) -> Settings:
-    """Those that made the file, so that left and right stay as they were."""
-    made_by = stored.header.get("made_by")
-    given = made_by.get("settings") if isinstance(made_by, dict) else None
-    given = given if isinstance(given, dict) else {}
-    return Settings(
-        method=str(given.get("method", DEFAULTS.method)),
-        orientation=str(given.get("orientation", DEFAULTS.orientation)),
-        height_cm=stored_measure(given, "height_cm"),
-    )

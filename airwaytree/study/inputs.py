@@ -16,6 +16,13 @@ from airwaytree.study.manifest import read_manifest
 
 MANIFEST_SUFFIXES = (".csv", ".tsv")
 
+Inputs = str | Path | Sequence[str | Path | Case]
+
+
+def as_list(inputs: Inputs) -> Sequence[str | Path | Case]:
+    """A lone path is one input, and not one for each of its letters."""
+    return [inputs] if isinstance(inputs, str | Path) else inputs
+
 
 def find_cases(inputs: Sequence[str | Path | Case], out: Path | None = None) -> list[Case]:
     """The cases in masks, trees, manifests, folders of masks and trees, and folders of earlier results.

@@ -57,3 +57,8 @@ def newer_result(path: Path) -> Path | None:
     if "case" not in folder.record or folder.is_ours(path.name):
         return None
     return next((tree for tree in (newest_tree(folder), trees[-1]) if tree != path), None)
+
+
+def tree_or_file(path: Path) -> Path:
+    """A case's folder stands for its newest tree."""
+    return (newest_tree(ResultFolder(path)) or path / TREE) if path.is_dir() else path

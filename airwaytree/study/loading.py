@@ -1,15 +1,16 @@
 """Trees for fitting rules and building atlases, from any input that `analyze` takes or from its results."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from airwaytree.centerline import NotAMaskError
+from airwaytree.centerline import NotAMaskError, extract_tree
 from airwaytree.errors import InputError
 from airwaytree.study.case import Case, stored_measure
 from airwaytree.study.edited import read_corrected_tree
-from airwaytree.study.inputs import find_cases
+from airwaytree.study.inputs import Inputs, as_list, find_cases
 from airwaytree.study.ratio import airway_to_lung_ratio, lung_volume_mm3
 from airwaytree.study.workers import run_tasks
 from airwaytree.tree import Note, StoredTree
@@ -29,20 +30,23 @@ class LoadedTree:
 
 
 def load_trees(
-    inputs: Sequence[str | Path],
+    inputs: Inputs,
     labels: str | None = None,
     workers: int = 0,
     progress: Callable[[int, int, str], None] | None = None,
+    names: bool = True,
 ) -> list[LoadedTree]:
     """The trees of masks, tree files, folders, manifests and earlier results, in a stable order.
 
-    `workers` processes share the masks. An input that cannot be used raises an InputError.
+    `workers` processes share the masks. An input that cannot be used raises an InputError. Without `names`, a corrected
+    tree is not named again.
     """
+    inputs = as_list(inputs)
     cases = _told_apart(find_cases(inputs))
     masks = sum(not case.is_tree for case in cases)
     loaded: dict[Case, LoadedTree] = {}
-    results = run_tasks(_load, [(case, labels) for case in cases], workers if masks > 1 else 0)
-    for done, ((case, _), result) in enumerate(results, start=1):
+    results = run_tasks(partial(_load, labels=labels, names=names), cases, workers if masks > 1 else 0)
+    for done, (case, result) in enumerate(results, start=1):
         if isinstance(result, LoadedTree):
             loaded[case] = result
         elif result is not None:
@@ -64,17 +68,14 @@ def _told_apart(cases: list[Case]) -> list[Case]:
     ]
 
 
-def _load(task: tuple[Case, str | None]) -> LoadedTree | str | None:
+def _load(case: Case, labels: str | None, names: bool) -> LoadedTree | str | None:
     """The tree, or why there is none, or None for an image in a folder that is no mask."""
-    case, labels = task
     if case.problem:
         return case.problem
     try:
         if case.is_tree:
-            stored, notes = read_corrected_tree(case.source)
+            stored, notes = read_corrected_tree(case.source, names)
         else:
-            from airwaytree.centerline import extract_tree
-
             stored, notes = StoredTree(extract_tree(case.source, case.labels or labels), {}, (), {}), []
         volume = stored_measure(stored.header, "lung_volume_mm3")
         volume = lung_volume_mm3(case.lung_mask, stored.tree) if case.lung_mask else volume

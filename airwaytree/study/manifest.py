@@ -7,10 +7,12 @@ import unicodedata
 from pathlib import Path
 
 from airwaytree.errors import InputError
+from airwaytree.height import POSSIBLE_CM
 from airwaytree.study.case import Case, name_of
 
 MAX_BYTES = 20_000_000
-HEIGHTS_CM = (30, 260)
+_MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "-", ".")  # as R, pandas and spreadsheets write it
+_FREE_TEXT = ("case", "visit", "group")  # where such a word may be meant
 _HEADER_WITHIN_ROWS = 20
 _COLUMNS = {
     "case": ("case", "caseid", "casename"),
@@ -36,6 +38,7 @@ def read_manifest(path: Path) -> list[Case]:
     first_spellings: dict[tuple[str, str], str] = {}
     for line, row in rows:
         cells = {column: _tidied(cell) for column, cell in zip(columns, row, strict=False) if column and cell}
+        cells = {key: cell for key, cell in cells.items() if key in _FREE_TEXT or cell.casefold() not in _MISSING}
         for column in cells.keys() & {"subject", "group"}:
             cells[column] = first_spellings.setdefault((column, cells[column].casefold()), cells[column])
         if cells and [_column(cell) for cell in row] != columns:  # joined files repeat their header
@@ -93,7 +96,7 @@ def _case(cells: dict[str, str], manifest: Path, line: int, overfull: bool) -> C
         problem = "it has more cells than the header. Put quotes around any value that holds the separator."
     elif "mask" not in cells:
         problem = "it names no mask. Fill in the mask column or remove the row."
-    elif height is not None and not HEIGHTS_CM[0] <= height <= HEIGHTS_CM[1]:
+    elif height is not None and not POSSIBLE_CM[0] <= height <= POSSIBLE_CM[1]:
         problem = f"{cells['height']!r} is not a height in centimetres. Write it like 172, or leave it empty."
     source = beside_manifest(cells["mask"]) if "mask" in cells else manifest
     return Case(
@@ -110,9 +113,7 @@ def _case(cells: dict[str, str], manifest: Path, line: int, overfull: bool) -> C
     )
 
 
-def _height_cm(cell: str) -> float | None:
-    if cell.casefold() in ("na", "n/a", "#n/a", "nan", "null", "none", "-", "."):
-        return None
+def _height_cm(cell: str) -> float:
     try:
         return float(unicodedata.normalize("NFKC", cell).casefold().removesuffix("cm").replace(",", "."))
     except ValueError:

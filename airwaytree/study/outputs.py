@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from airwaytree.centerline import write_segmentation
-from airwaytree.errors import InputError
 from airwaytree.study import layout
 from airwaytree.study.analysis import Analysis
 from airwaytree.study.folder import ResultFolder
 from airwaytree.study.provenance import provenance
 from airwaytree.study.segmentation import segmentation_of
 from airwaytree.study.spreadsheet import write_table
-from airwaytree.tree import Correction, read_stored_tree, write_tree
+from airwaytree.tree import write_tree
 
 
 def write_case(folder: str | Path, analysis: Analysis) -> list[Path]:
@@ -48,13 +47,3 @@ def write_named_tree(path: Path, analysis: Analysis, header: Mapping[str, Any]) 
         "deleted": [correction.point for correction in analysis.corrections if correction.action == "delete"],
     }
     write_tree(path, analysis.tree, analysis.columns(), pins, header)
-
-
-def corrections_in(path: Path) -> list[Correction]:
-    """All the corrections behind a stored tree, to apply to a fresh extraction of its mask."""
-    stored = read_stored_tree(path)
-    try:
-        points = [(float(r), float(a), float(s)) for r, a, s in stored.header.get("deleted", ())]
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f'{path.name} is not a valid tree file: "deleted" must list RAS points.') from error
-    return [*(Correction("delete", point) for point in points), *stored.corrections]

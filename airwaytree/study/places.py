@@ -9,7 +9,7 @@ from pathlib import Path
 from airwaytree.study.case import Case
 from airwaytree.study.digests import digest, input_digest
 from airwaytree.study.folder import KEPT, RECORD, ResultFolder
-from airwaytree.study.layout import STUDY_FILES
+from airwaytree.study.layout import STUDY_FILES, users_trees
 
 MAX_NAME_BYTES = 200
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", flags=re.IGNORECASE)
@@ -46,6 +46,13 @@ def choose_folders(cases: Sequence[Case], keys: Sequence[str], out: Path) -> lis
             if index not in chosen and name in unclaimed and _was_moved(case, owners[name]):
                 chosen[index] = name
                 unclaimed.remove(name)
+
+    corrected = {
+        str(owners[name].get("source")): name for name in sorted(unclaimed) if users_trees(ResultFolder(out / name))
+    }
+    for index, case in enumerate(cases):  # a case that was renamed must not lose its corrections
+        if index not in chosen and os.path.realpath(case.source) in corrected:
+            chosen[index] = corrected.pop(os.path.realpath(case.source))
 
     files = [path.name for path in out.glob("*") if not path.is_dir()]
     taken = {name.casefold() for name in (*owners, *files, *STUDY_FILES, RECORD, KEPT)}  # disks may ignore case

@@ -9,12 +9,12 @@ from airwaytree.study import layout
 from airwaytree.study.analysis import Analysis, analyze
 from airwaytree.study.case import stored_measure
 from airwaytree.study.checks import ABOUT_INPUTS
-from airwaytree.study.edited import unpinned_notes
 from airwaytree.study.folder import ResultFolder
-from airwaytree.study.outputs import corrections_in, write_files
+from airwaytree.study.outputs import write_files
 from airwaytree.study.ratio import lung_volume_mm3
 from airwaytree.study.summary import bronchus_rows, case_row
 from airwaytree.study.task import Task
+from airwaytree.study.tree_input import all_corrections, unpinned_notes
 from airwaytree.tree import Note, read_stored_tree
 
 _DRAWING = threading.Lock()  # a cluster's worker may have several threads, but a process has one Slicer scene
@@ -44,7 +44,7 @@ def produce(task: Task, results: ResultFolder, edits: list[Path], record: dict[s
 
 def _analyze_with_edits(task: Task, edits: list[Path], tree_name: str) -> Analysis:
     try:
-        corrections = list(dict.fromkeys(correction for path in edits for correction in corrections_in(path)))
+        corrections = list(dict.fromkeys(correction for path in edits for correction in all_corrections(path)))
     except InputError as error:
         raise InputError(f"Your corrections in {task.folder} cannot be applied: {error}") from error
     analysis = analyze(task.case.source, task.case.settings(task.settings), corrections)

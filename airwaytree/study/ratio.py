@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from airwaytree.arrays import Floats
+from airwaytree.arrays import Flags, Floats, Vectors
+from airwaytree.centerline import Mask, read_mask
 from airwaytree.errors import InputError
 from airwaytree.morphometry import measure_branches
 from airwaytree.tree import Tree
@@ -13,6 +14,8 @@ LAST_GENERATION = 5
 LEAST_BRANCHES = 40  # of the 63 that two-way forks give; with fewer, the wide central airways weigh too much
 RATIO_COLUMN = "airway_to_lung_ratio_geomean_diameter_gen0to5_over_cbrt_lung_volume"
 LEAST_LUNG_TO_AIRWAY_VOLUME = 3  # real lungs hold some fifty times their visible airways
+_LEAST_SHARE_OF_TIPS = 0.75  # one lung holds about half of them
+_REACH_MM = 15.0
 
 
 def airway_to_lung_ratio(tree: Tree, lung_volume_mm3: float) -> float | None:
@@ -29,12 +32,30 @@ def ratio_diameters(tree: Tree) -> Floats:
 
 def lung_volume_mm3(path: Path, tree: Tree) -> float:
     """The volume of every non-zero label, so that lobes or left and right may each have their own."""
-    from airwaytree.centerline import read_mask
+    return checked_volume_mm3(read_mask(path, "1-"), tree)
 
-    volume = float(read_mask(path, "1-").volume_mm3)
-    if volume < LEAST_LUNG_TO_AIRWAY_VOLUME * np.nansum(measure_branches(tree).volumes[~tree.leaked]):
+
+def checked_volume_mm3(lungs: Mask, tree: Tree) -> float:
+    """Refuses a mask that cannot be of this tree's lungs, all of them."""
+    if lungs.volume_mm3 < LEAST_LUNG_TO_AIRWAY_VOLUME * np.nansum(measure_branches(tree).volumes[~tree.leaked]):
         raise InputError(
-            f"{path.name} holds only {volume / 1000:.0f} mL, too little for the lungs of these airways. "
+            f"{lungs.source} holds only {lungs.volume_mm3 / 1000:.0f} mL, too little for the lungs of these airways. "
             "Check that it is the lung mask."
         )
-    return volume
+    tips = tree.ends[(tree.child_counts == 0) & ~tree.leaked]
+    # A lung mask often leaves out the airways themselves, so look around each tip.
+    in_lung = _inside(lungs, tips[:, None] + _REACH_MM * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])).any(axis=1)
+    if in_lung.sum() < _LEAST_SHARE_OF_TIPS * len(tips):
+        raise InputError(
+            f"Only {in_lung.mean():.0%} of the airways end in {lungs.source}. Give a mask of both lungs from the same "
+            "scan, with the scan's header."
+        )
+    return float(lungs.volume_mm3)
+
+
+def _inside(mask: Mask, points: Vectors) -> Flags:
+    to_ijk = np.linalg.inv(mask.ijk_to_ras)
+    ijk = np.rint(points @ to_ijk[:3, :3].T + to_ijk[:3, 3]).astype(np.int64)
+    voxels = ijk @ [1, mask.size[0], mask.size[0] * mask.size[1]]
+    in_a_run = np.searchsorted(mask.starts, voxels, "right") > np.searchsorted(mask.stops, voxels, "right")
+    return in_a_run & ((ijk >= 0) & (ijk < mask.size)).all(axis=-1)

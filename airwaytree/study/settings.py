@@ -1,7 +1,10 @@
 """What a user can choose about an analysis."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from airwaytree.errors import InputError
 
 if TYPE_CHECKING:
     from airwaytree.labeling import Atlas
@@ -17,8 +20,13 @@ class Settings:
     model: "RuleModel | None" = None  # None for the bundled one
     atlas: "Atlas | None" = None  # likewise
     method: str = "default"  # one of labeling.METHODS
-    orientation: str = "header"  # one of labeling.ORIENTATIONS
+    orientation: str | None = None  # one of labeling.ORIENTATIONS; None for a tree file's own, or else "header"
     height_cm: float | None = None
+
+    def __post_init__(self) -> None:
+        for kind, package in (("model", "rules"), ("atlas", "labeling")):
+            if isinstance(getattr(self, kind), str | Path):
+                raise InputError(f"Settings needs the {kind} itself. Read it with airwaytree.{package}.read_{kind}.")
 
 
 DEFAULTS = Settings()

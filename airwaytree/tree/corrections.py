@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from airwaytree.arrays import Indices
+from airwaytree.errors import InputError
 from airwaytree.tree.tree import Note, Tree
 
 MATCH_DISTANCE_MM = 3.0
@@ -19,6 +20,10 @@ class Correction:
     action: Literal["name", "delete"]
     point: tuple[float, float, float]
     name: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.action not in ("name", "delete"):
+            raise InputError(f"There is no correction {self.action!r}. The actions are: name, delete.")
 
     @classmethod
     def at(cls, tree: Tree, branch: int, action: Literal["name", "delete"], name: str | None = None) -> "Correction":
