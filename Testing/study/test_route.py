@@ -89,3 +89,10 @@ def test_the_command_prints_the_route_and_replaces_only_route_files(tmp_path, ca
     assert json.loads((tmp_path / "route.json").read_text())["branch_ids"] == [0, 2]
     assert main([*command, str(source)]) == 1
     assert "branches" in json.loads(source.read_text())
+
+
+@pytest.mark.parametrize(("degrees", "flagged"), [(100, False), (140, True)])
+def test_a_route_that_turns_back_says_so(degrees, flagged):
+    ends = [CARINA + 30 * direction(angle) for angle in (degrees, -30)]
+    tree = Tree.from_branches([-1, 0, 0], [[0 * CARINA, CARINA], *([CARINA, end] for end in ends)])
+    assert ("turns-back" in dict(find_route(analyze_tree(tree), ends[0]).notes)) == flagged

@@ -15,6 +15,7 @@ from airwaytree.tree import Note, Tree
 
 TURN_WINDOW_MM = 5.0  # a turn is the angle between this much of the route before a point and as much after it
 FAR_MM = 50.0
+TURNING_BACK_DEG = 120.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +76,7 @@ def find_route(analysis: Analysis, point: Sequence[float] | Vectors) -> Route:
         sharpest_turn_deg=turn,
         sharpest_turn_point=turn_point,
         gap_mm=gap,
-        notes=_cautions(analysis, passed, gap),
+        notes=_cautions(analysis, passed, gap, turn or 0),
     )
 
 
@@ -101,11 +102,15 @@ def _sharpest_turn(points: Vectors, arc: Floats) -> tuple[float | None, Vectors 
     return float(turns.max()), inner[turns.argmax()]
 
 
-def _cautions(analysis: Analysis, passed: Indices, gap: float) -> tuple[Note, ...]:
+def _cautions(analysis: Analysis, passed: Indices, gap: float, turn: float) -> tuple[Note, ...]:
     naming = analysis.naming
     notes = []
     if gap > FAR_MM:
         notes.append(Note("far-target", f"No airway comes within {FAR_MM:g} mm. The target must be in RAS, not LPS."))
+    if turn > TURNING_BACK_DEG:
+        notes.append(
+            Note("turns-back", "The route turns back on itself. Check that the mask's connection there is real.")
+        )
     if analysis.tree.bridged[passed].any():
         notes.append(Note("bridged", "The route crosses a gap in the mask, where the airway may be blocked."))
     if np.isnan(analysis.branches.diameters[analysis.tree.point_branches[passed]]).any():
