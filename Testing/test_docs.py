@@ -1,4 +1,4 @@
-"""Runs every example in the manual. A page's blocks run in order, in a scratch folder of their own."""
+"""The manual's examples run, a page's in order in a folder of their own. Its links hold, and it leaves nothing out."""
 
 import os
 import re
@@ -8,13 +8,12 @@ import sys
 from pathlib import Path
 
 import pytest
-import SimpleITK as sitk
 
-from airwaytree.synthetic import synthetic_airways, synthetic_mask
-from airwaytree.tree import write_tree
+from airwaytree.cli.main import COMMANDS, main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 RUN_WITH_THE_SCENE_TESTS = ("slicer-scripting.md", "python")
 
 
@@ -26,11 +25,8 @@ def examples(page):
 
 @pytest.fixture(scope="module")
 def sample_files(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("samples")
-    sitk.WriteImage(synthetic_mask(), str(folder / "airway.nii.gz"))
-    for seed in range(6):
-        airways = synthetic_airways(seed)
-        write_tree(folder / "trees" / f"synthetic-{seed}.json", airways.tree, airways.columns)
+    folder, ((_, code),) = tmp_path_factory.mktemp("samples"), examples(DOCS / "install.md")
+    subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
     return folder
 
 
@@ -47,7 +43,31 @@ def test_the_examples_run(page, sample_files, tmp_path, monkeypatch):
             assert done.returncode == 0, f"{code}\n{done.stdout}{done.stderr}"
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)$", page.read_text(encoding="utf-8"), flags=re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{name}#{anchor}"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_reference_has_just_the_options_that_a_command_has(command, capsys):
+    def options(text):
+        return set(re.findall(r"--[a-z][a-z-]*", text)) - {"--help", "--progress-lines"}
+
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    section = (DOCS / "commands.md").read_text(encoding="utf-8").split(f"## {command}\n")[1].split("\n## ")[0]
+    assert options(section) == options(capsys.readouterr().out)
+
+
+def test_every_flag_is_documented():
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "airwaytree").rglob("*.py"))
+    flags = set(re.findall(r'Note\(\s*"([a-z-]+)"', source))
+    assert len(flags) > 20
+    assert flags - set(re.findall(r"`([a-z-]+)`", (DOCS / "flags.md").read_text(encoding="utf-8"))) == set()
