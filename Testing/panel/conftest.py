@@ -5,7 +5,7 @@ import pytest
 
 from airwaytree.panel import packages
 from Testing.panel.desktop.user import User
-from Testing.scene.fixtures import problems, scene  # noqa: F401
+from Testing.scene.fixtures import add_segmentation, problems, scene  # noqa: F401
 
 
 @pytest.fixture
@@ -38,3 +38,12 @@ def user_at(scene, child_packages):  # noqa: F811
     yield go_to
     for user in users.values():
         user.close()
+
+
+@pytest.fixture
+def user(user_at):
+    """At the labelling panel, with a named tree. Extracting it in this process is quicker than Apply's child."""
+    user, node = user_at("AirwayAtlasLabeling"), add_segmentation()
+    user.logic.process(node)
+    user.apply()
+    return user

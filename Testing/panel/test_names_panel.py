@@ -1,18 +1,12 @@
 import numpy as np
-import pytest
-import slicer
 from scipy.spatial import KDTree
 
 from airwaytree.labeling import bundled_atlas, read_atlas
 from airwaytree.scene.sample import load_sample
 from Testing.scene.fixtures import (
-    add_labelmap,
-    add_segmentation,
     click_in_a_view,
     erase_lowest_slices,
     labels_of,
-    lung_image,
-    mask_image,
     put_under_transform,
     save_and_reload,
 )
@@ -20,18 +14,9 @@ from Testing.scene.fixtures import (
 LABELING = "AirwayAtlasLabeling"
 
 
-@pytest.fixture
-def user(user_at):
-    """At the panel, with a named tree. It is extracted in this process, which is quicker than Apply's child."""
-    user, node = user_at(LABELING), add_segmentation()
-    user.logic.process(node)
-    user.apply()
-    return user
-
-
 def test_one_click_names_the_sample_and_two_more_correct_a_name(scene, user_at):
     user = user_at(LABELING)
-    assert not user.find("applyButton").isEnabled()
+    assert not user.find("applyButton").isEnabled() and "choose a segmentation" in user.read("statusLabel")
     load_sample()
     user.click("applyButton")
     assert user.find("progressBar").isVisible() and not user.find("applyButton").isEnabled()
@@ -49,49 +34,6 @@ def test_one_click_names_the_sample_and_two_more_correct_a_name(scene, user_at):
     assert analysis.naming.names[KDTree(analysis.tree.points_at([0.5])[:, 0]).query(place)[1]] == runner_up
 
 
-def test_a_row_highlights_its_branch_and_centres_the_slices(scene, user):
-    red = slicer.vtkMRMLSliceNode()
-    scene.AddNode(red)
-    user.click_row("LB6")
-    place = labels_of(user.panel.results["markups"])["LB6"]
-    np.testing.assert_allclose(slicer.util.arrayFromVTKMatrix(red.GetSliceToRAS())[:3, 3], place, atol=1e-3)
-    assert np.linalg.norm(slicer.util.arrayFromModelPoints(user.panel.results["highlight"]).mean(axis=0) - place) < 2
-    assert "LB6, left lower lobe superior segment" in user.read("selectedLabel")
-    user.click("curveButton")
-    (curve,) = scene.GetNodesByClass("vtkMRMLMarkupsCurveNode")
-    assert curve.GetName() == "Case LB6"
-    assert KDTree(slicer.util.arrayFromMarkupsCurvePoints(curve)).query(place)[0] < 0.5
-
-
-def test_swap_delete_and_undo_across_a_reload(scene, user, tmp_path):
-    first, rows = labels_of(user.panel.results["markups"]), user.rows()
-    user.click_row("RB4")
-    user.choose("nameBox", "RB5,")
-    user.click("swapButton")
-    np.testing.assert_allclose(labels_of(user.panel.results["markups"])["RB4"], first["RB5"])
-
-    tree = user.logic.analysis(user.panel.node).tree
-    twig = tree.points_at([0.8])[-1, 0]
-    user.click("pickButton")
-    click_in_a_view(scene, twig)
-    assert "an unnamed branch of" in user.read("selectedLabel")
-    user.click("deleteButton")
-    assert len(user.logic.analysis(user.panel.node).tree) < len(tree)
-    assert not user.find("deleteButton").isEnabled()
-    user.choose("colouringBox", "Lobe")
-    user.click("subsegmentsCheck")
-
-    corrected = user.rows()
-    save_and_reload(scene, tmp_path / "scene.mrb")
-    assert user.rows() == corrected and not user.read("statusLabel")
-    assert user.find("colouringBox").currentText() == "Lobe" and user.find("subsegmentsCheck").isChecked()
-    user.apply()
-    assert user.rows() == corrected
-    user.click("undoButton")
-    user.click("undoButton")
-    assert user.rows() == rows and not user.find("undoButton").isEnabled()
-
-
 def test_mistakes_are_told_in_the_panel(user, tmp_path):
     user.click_row("Trachea")
     user.click("deleteButton")
@@ -103,11 +45,23 @@ def test_mistakes_are_told_in_the_panel(user, tmp_path):
     user.click("addToAtlasButton", tmp_path / "notes.npz")
     user.wait()
     assert "notes.npz" in user.read("statusLabel") and (tmp_path / "notes.npz").read_text() == "not an atlas"
+    user.click("reportButton", tmp_path / "notes.npz" / "report.html")
+    user.wait()
+    assert "notes.npz could not be used" in user.read("statusLabel")
     user.click("reportButton", "")
     assert not user.read("statusLabel")
 
 
+def test_an_edit_of_a_result_is_noticed(user, user_at):
+    erase_lowest_slices(user.panel.results["segmentation"])
+    assert "Case named segments is a result" in user_at(LABELING).read("statusLabel")
+    user.apply()
+    assert not user.read("statusLabel")
+
+
 def test_an_edit_in_another_module_is_noticed(user, user_at):
+    user.click_row("Trachea")
+    user.click("deleteButton")  # its message must not hide the warning
     user.widget.exit()
     erase_lowest_slices(user.panel.selection.airways.node)
     assert "have changed" in user_at(LABELING).read("statusLabel")
@@ -135,31 +89,6 @@ def test_a_corrected_case_goes_into_the_users_atlas_which_then_names_it(user, tm
     assert user.logic.analysis(user.panel.node).settings.atlas is None
 
 
-def test_one_patients_orientation_and_lungs_do_not_carry_over_to_the_next(user):
-    add_labelmap(lung_image(), "Lungs")
-    put_under_transform(user.panel.selection.airways.node, np.diag([-1, 1, 1, 1]))
-    user.expand("advancedSection")
-    user.choose("lungSelector", "Lungs")
-    user.apply()
-    assert not user.rows() and "No names were given" in user.read("summaryLabel")
-    user.choose("orientationBox", "Situs inversus")
-    user.apply()
-    assert user.rows() and "lungs of 7.68 L" in user.read("summaryLabel")
-
-    add_segmentation(mask_image(), "Next")
-    user.choose("inputSelector", "Next")
-    assert (
-        user.find("orientationBox").currentText() == "Header: as the image says"
-        and user.panel.selection.lungs.node is None
-    )
-    assert not user.rows()
-    user.choose("inputSelector", "Case")
-    assert (
-        user.find("orientationBox").currentText() == "Situs inversus"
-        and user.panel.selection.lungs.node.GetName() == "Lungs"
-    )
-
-
 def test_the_route_to_a_placed_point_and_the_report(scene, user, tmp_path):
     user.expand("routeSection")
     user.click("placeTargetButton")
@@ -169,6 +98,8 @@ def test_the_route_to_a_placed_point_and_the_report(scene, user, tmp_path):
     user.click("routeButton")
     assert "RUL, right upper lobe bronchus" in user.read("routeLabel")
     assert user.panel.results["route"].IsA("vtkMRMLMarkupsCurveNode")
+    save_and_reload(scene, tmp_path / "scene.mrb")
+    assert "RUL, right upper lobe bronchus" in user.read("routeLabel")
 
     user.click("reportButton", tmp_path / "report.html")
     user.wait()

@@ -53,15 +53,17 @@ def test_the_other_workflows_on_real_masks(real_data, scene, user_at, tmp_path):
     user.apply()
     tree = user.logic.analysis(user.panel.node).tree
     user.expand("routeSection")
-    for click, then in [
-        (lambda: user.click_row("RB6"), "curveButton"),
-        (lambda: user.click_row("RB9"), "renameButton"),
-        (lambda: (user.click("pickButton"), click_in_a_view(scene, tree.ends[-1])), "deleteButton"),
-        (lambda: (user.click("placeTargetButton"), click_in_a_view(scene, tree.ends[-9])), "routeButton"),
+    for click, then, said in [
+        (lambda: user.click_row("RB6"), "curveButton", "Made the curve"),
+        (lambda: user.click_row("RB9"), "renameButton", "Names changed"),
+        (lambda: (user.click("pickButton"), click_in_a_view(scene, tree.ends[-1])), "deleteButton", "Branches:"),
     ]:
         click()
         user.click(then)
-        assert not user.read("statusLabel")
+        assert user.read("statusLabel").startswith(said)
+    user.click("placeTargetButton")
+    click_in_a_view(scene, tree.ends[-9])
+    user.click("routeButton")
     assert {"route", "curve.RB6"} <= set(user.panel.results) and len(user.panel.case.choices.steps) == 2
     user.click("addToAtlasButton", tmp_path / "mine.npz")
     user.wait()

@@ -19,6 +19,11 @@ def test_deleting_another_volume_keeps_the_chosen_segments(scene, user_at):
     assert [user.find(box).currentText() for box in ("segmentBox", "lungSegmentBox")] == ["second", "first"]
 
 
+def test_a_renamed_segment_is_listed_by_its_new_name(user):
+    user.panel.selection.airways.node.GetSegmentation().GetNthSegment(0).SetName("trachea and bronchi")
+    assert user.find("segmentBox").itemText(1) == "trachea and bronchi"
+
+
 def test_a_deleted_root_or_lungs_is_not_replaced_by_a_neighbour(scene, user_at):
     lungs, root = add_labelmap(lung_image(), "Lungs"), add_point((0, 0, 0), "Root")
     add_point((1, 2, 3), "Nodule")

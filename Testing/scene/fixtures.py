@@ -9,11 +9,16 @@ import pytest
 import SimpleITK as sitk
 import slicer
 import vtk
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from airwaytree.scene import headless
 from airwaytree.synthetic import synthetic_airways, synthetic_mask
 
 SPACING_MM = 0.8
+MIRROR = np.diag([-1.0, 1, 1, 1])
+TILT = np.eye(4)
+TILT[:3] = np.column_stack([Rotation.from_euler("zx", (12, 8), degrees=True).as_matrix(), (400, -90, 700)])
 
 
 @pytest.fixture
@@ -109,6 +114,15 @@ def labels_of(markups):
     """Each label's world position."""
     points = slicer.util.arrayFromMarkupsControlPoints(markups, world=True)
     return {markups.GetNthControlPointLabel(index): point for index, point in enumerate(points)}
+
+
+def assert_true_lobes(markups, matrix=None, within_mm=3):
+    """Each lobar bronchus's label is on that bronchus of the synthetic tree."""
+    truth, found = synthetic_airways(), labels_of(markups)
+    points = truth.tree.points if matrix is None else truth.tree.points @ matrix[:3, :3].T + matrix[:3, 3]
+    for code in ("RMB", "LMB", "RUL", "RML", "LUL"):
+        on_it = points[truth.tree.span(truth.columns["name"].index(code))]
+        assert KDTree(on_it).query(found[code])[0] < within_mm, code
 
 
 def column(table_node, name):

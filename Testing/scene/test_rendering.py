@@ -5,6 +5,7 @@ from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.scene import headless
 from airwaytree.scene.names_logic import NamesLogic
 from airwaytree.scene.rules_logic import RulesLogic
+from airwaytree.scene.sample import load_sample
 from Testing.scene.fixtures import add_segmentation, save_and_reload
 from Testing.scene.rendering import View
 
@@ -51,3 +52,22 @@ def test_every_class_of_every_colouring_is_drawn_in_its_legend_colour(scene, vie
                 key,
                 index,
             )
+
+
+def test_no_label_of_the_sample_is_much_hidden_by_others(scene):
+    view = View(headless.start(), (920, 860))
+    nodes = NamesLogic().process(load_sample())
+    nodes["model"].SetDisplayVisibility(False)
+    markups = nodes["markups"]
+    shown = [i for i in range(markups.GetNumberOfControlPoints()) if markups.GetNthControlPointVisibility(i)]
+
+    def picture_with(only):
+        for index in shown:
+            markups.SetNthControlPointVisibility(index, index == only)
+        return view.picture()
+
+    background = picture_with(None)
+    covers = np.array([(picture_with(index) != background).any(axis=2) for index in shown])
+    view.close()
+    shared = covers.sum(axis=0) > 1
+    assert len(shown) > 25 and max(shared[cover].mean() for cover in covers) < 0.3

@@ -1,6 +1,7 @@
 """The AirwayAtlasLabeling panel."""
 
 from pathlib import Path
+from typing import Any
 
 from airwaytree.labeling import read_atlas
 from airwaytree.panel import packages
@@ -9,6 +10,7 @@ from airwaytree.panel.review import Review
 from airwaytree.panel.widgets import ask_file_to_open, ask_file_to_save, chosen_key, fill_box, select_key, set_text
 from airwaytree.scene import views
 from airwaytree.scene.choices import Choices
+from airwaytree.scene.curves import ROUTE_SUMMARY
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.logic import Choose, Nodes
 from airwaytree.scene.markups import POINT_LIST
@@ -22,6 +24,7 @@ class NamesPanel(Panel):
     def set_up(self) -> None:
         ui = self.ui
         self.atlas: str | None = None
+        self._case_of_target: Any = None
         self.review = Review(self, self.logic)
         ui.targetSelector.setMRMLScene(self.scene)
         self.shared.advancedSection.layout().addRow(ui.namingOptions)
@@ -33,6 +36,8 @@ class NamesPanel(Panel):
             "situs-inversus": _("Situs inversus"),
         }
         fill_box(ui.orientationBox, orientations)
+        for box in (ui.methodBox, ui.orientationBox):
+            box.connect("activated(int)", self.guarded(self.apply_again))
         self.on_click(ui.loadAtlasButton, self._load_atlas)
         self.on_click(ui.bundledAtlasButton, lambda: self._use_atlas(None))
         self.on_click(ui.subsegmentsCheck, self._label_subsegments)
@@ -47,13 +52,16 @@ class NamesPanel(Panel):
         return self.logic.choosing(self.atlas, method, orientation, self.ui.heightBox.value or None)
 
     def show_choices(self, choices: Choices) -> None:
-        """The atlas and the method carry over to a new case. Orientation and height are one patient's, and do not."""
+        """The atlas and the method carry over to a new case. The rest is one patient's, and does not."""
         if self.results:
             self.atlas = choices.atlas
             select_key(self.ui.methodBox, choices.method)
         select_key(self.ui.orientationBox, choices.orientation)
         self.ui.heightBox.value = round(choices.height_cm or 0)
         self.review.branch = None
+        if self.node is not self._case_of_target:
+            self._case_of_target = self.node
+            self.ui.targetSelector.setCurrentNode(None)
 
     def show_results(self, results: Nodes, idle: bool) -> None:
         ui = self.ui
@@ -65,13 +73,12 @@ class NamesPanel(Panel):
         ui.subsegmentsCheck.enabled = "markups" in results
         ui.subsegmentsCheck.checked = "markups" in results and bool(results["markups"].GetAttribute(SUBSEGMENT_LABELS))
         ui.routeButton.enabled = ui.targetSelector.currentNode() is not None
-        set_text(ui.routeLabel, results["route"].GetDescription() if "route" in results else "")
+        set_text(ui.routeLabel, (results["route"].GetAttribute(ROUTE_SUMMARY) or "") if "route" in results else "")
         self.review.show(results)
 
     def _use_atlas(self, path: str | None) -> None:
         self.atlas = path
-        if self.results:
-            self.apply()
+        self.apply_again()
 
     def _load_atlas(self) -> None:
         if path := ask_file_to_open(self.widgets[0], _("Load an atlas"), ".npz"):

@@ -14,8 +14,9 @@ from airwaytree.panel.progress import JobWatcher
 from airwaytree.panel.selection import Selection
 from airwaytree.panel.widgets import chosen_key, select_key, set_text
 from airwaytree.scene.case import SceneCase
+from airwaytree.scene.changes import warning_about
 from airwaytree.scene.choices import Choices
-from airwaytree.scene.drawing import bring_to_front
+from airwaytree.scene.front import bring_to_front, hide_results
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.logic import Choose, Nodes, TreeLogic
@@ -30,8 +31,9 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
     def __init__(self, ui_path: str, logic: TreeLogic) -> None:
         super().__init__()
         self.logic, self.scene = logic, slicer.mrmlScene
-        self.message = ""
-        self._entered = self._stale = False
+        self.message = ""  # about the last action
+        self._warning = ""  # about the case, for as long as it holds
+        self._entered = False
         self.widgets = [slicer.util.loadUI(str(SHARED_UI)), slicer.util.loadUI(ui_path)]
         self.shared, self.ui = map(slicer.util.childWidgetVariables, self.widgets)
         self.watcher = JobWatcher(self.shared, self.guarded)
@@ -41,7 +43,7 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         self.on_click(self.shared.applyButton, self.apply)
         self.on_click(self.shared.cancelButton, lambda: self._cancel(_("Cancelled. Nothing was changed.")))
         self.addObserver(self.scene, self.scene.StartCloseEvent, self._scene_closing)
-        self.addObserver(self.scene, self.scene.NodeAboutToBeRemovedEvent, self._node_leaving, priority=1.0)
+        self.addObserver(self.scene, self.scene.NodeRemovedEvent, self._node_removed)
         for event in (self.scene.EndImportEvent, self.scene.EndCloseEvent):
             self.addObserver(self.scene, event, self._scene_replaced, priority=-1.0)  # after the selectors have heard
         self.addObserver(self.scene, self.scene.NodeAddedEvent, self._node_added, priority=-1.0)
@@ -86,7 +88,7 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         self._attempt(self._catch_up)
 
     def exit(self) -> None:
-        self._entered = False
+        self._entered, self.message = False, ""
 
     def cleanup(self) -> None:
         self.watcher.cancel()
@@ -112,15 +114,22 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         else:
             self.go_to(outcome)
 
+    def apply_again(self) -> None:
+        """After an option has changed, so that the results shown are never those of another option."""
+        if self.results:
+            self.apply()
+
     def go_to(self, results: Nodes) -> None:
         self.selection.go_to(self.logic.case(results["model"]))
 
     def refresh(self) -> None:
         case, results, idle = self.case, self.results, self.watcher.job is None
-        warning = _("The airways have changed since these results were made. Press Apply.")
-        set_text(self.shared.statusLabel, self.message or (warning if self._stale and results and idle else ""))
+        has_input = bool(case or self.selection.airways.node)
+        hint = "" if has_input else _("Under Airways, choose a segmentation or a mask of the airways.")
+        lines = dict.fromkeys([self.message, self._warning if idle else "", hint])
+        set_text(self.shared.statusLabel, "\n".join(filter(None, lines)))
         set_text(self.shared.summaryLabel, case.summary(self.logic.group) if case and results else "")
-        self.shared.applyButton.enabled = idle and bool(case or self.selection.airways.node)
+        self.shared.applyButton.enabled = idle and has_input
         if "model" in results:
             select_key(self.ui.colouringBox, results["model"].GetAttribute(COLOURING))
         self.show_results(results, idle)
@@ -129,8 +138,11 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         """Run an action, say in the panel what went wrong, and refresh."""
         try:
             action()
-        except (InputError, OSError) as error:
+        except InputError as error:
             self.message = str(error).replace("with --labels", _("under Segment"))
+        except OSError as error:
+            message = _("{path} could not be used ({reason}). Check the folder and the disk.")
+            self.message = message.format(path=error.filename or _("A file"), reason=error.strerror or error)
         except Exception as error:
             logging.exception("AirwayTreeAnalysis failed")
             self.message = _("Something went wrong ({error}). The error log has the details.").format(error=error)
@@ -155,22 +167,30 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         self._look_at_case()
 
     def _case_chosen(self) -> None:
+        if self.selection.airways.node:
+            self.message = ""  # it was about another input
         case = self.case
         self.selection.show_inputs_of(case)
         self.show_choices(case.choices if case else Choices())
         self._look_at_case()
 
     def _look_at_case(self) -> None:
-        """The views must show the case that the panel speaks of."""
-        case = self.case if self._active and self.results else None
-        self._stale = case is not None and self.logic.is_stale(case.node)
-        if case:
-            bring_to_front(case, self.logic.group)
+        """The views must show the case that the panel speaks of, and never another patient's names."""
+        self._warning = ""
+        if not self._active:
+            return
+        if (case := self.case) and case.results():
+            other_group = next(iter(case.results())).partition(".")[0]
+            bring_to_front(case, self.logic.group if self.results else other_group)
+            self._warning = warning_about(case) if self.results else ""
+        elif self.selection.airways.node:
+            hide_results(self.scene)
 
     def _input_edited(self) -> None:
-        if self._active and not self._stale:  # edits in other modules are looked for on entering this one
+        if self._active:  # edits in other modules are looked for on entering this one
             self.selection.list_segments()
-            self._attempt(self._look_at_case)
+            if not self._warning:
+                self._attempt(self._look_at_case)
 
     def _scene_closing(self, *_event: Any) -> None:
         self.message = ""
@@ -185,7 +205,6 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
             self._attempt(self.selection.suggest_input)
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
-    def _node_leaving(self, _scene: Any, _event: str, node: Any) -> None:
-        self.selection.forget(node)
+    def _node_removed(self, _scene: Any, _event: str, node: Any) -> None:
         if self.watcher.job and node in self.watcher.job.inputs:
             self._cancel(_("Stopped, because {name} was deleted.").format(name=node.GetName()))

@@ -64,8 +64,7 @@ class RulesPanel(Panel):
 
     def _use_model(self, model: RuleModel | None) -> None:
         self.model = model
-        if self.results:
-            self.apply()
+        self.apply_again()
 
     def _load_model(self) -> None:
         if path := ask_file_to_open(self.widgets[0], _("Load a rule model"), ".json"):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import slicer
+import vtk
 
 from airwaytree.panel.widgets import MaskChooser
 from airwaytree.scene.case import SceneCase
@@ -13,6 +14,7 @@ from airwaytree.scene.nodes import nodes_of
 _INPUT_EVENTS = (
     slicer.vtkSegmentation.SourceRepresentationModified,
     slicer.vtkSegmentation.SegmentAdded,
+    slicer.vtkSegmentation.SegmentModified,
     slicer.vtkSegmentation.SegmentRemoved,
     slicer.vtkMRMLVolumeNode.ImageDataModifiedEvent,
     slicer.vtkMRMLTransformableNode.TransformModifiedEvent,
@@ -27,10 +29,12 @@ class Selection(slicer.util.VTKObservationMixin):
         self.ui, self._chosen, self._edited = ui, chosen, edited
         self.airways = MaskChooser(ui.inputSelector, ui.segmentBox)
         self.lungs = MaskChooser(ui.lungSelector, ui.lungSegmentBox)
+        self._input_observer = slicer.util.VTKObservationMixin()
         self._last_shown: Any = None
         self._without_input: Any = None  # the node of a case that no selector can show, such as a grown tree
         for selector in (ui.inputSelector, ui.rootSelector, ui.lungSelector):
             selector.setMRMLScene(slicer.mrmlScene)
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.NodeAboutToBeRemovedEvent, self._forget, priority=1.0)
         self.airways.show(None)
         self.lungs.show(None)
         ui.inputSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._node_chosen)
@@ -81,7 +85,8 @@ class Selection(slicer.util.VTKObservationMixin):
         for chooser in (self.airways, self.lungs):
             chooser.show(chooser.segment)
 
-    def forget(self, node: Any) -> None:
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _forget(self, _scene: Any, _event: str, node: Any) -> None:
         """Left to itself, a selector whose node is deleted takes a neighbour: a target would become the root."""
         for selector in (self.ui.rootSelector, self.ui.lungSelector):
             if selector.currentNode() is node:
@@ -89,6 +94,7 @@ class Selection(slicer.util.VTKObservationMixin):
 
     def close(self) -> None:
         self.removeObservers()
+        self._input_observer.removeObservers()
         self.ui.inputSelector.blockSignals(True)
 
     def _set_node(self, node: Any, segment: str | None) -> None:
@@ -108,9 +114,9 @@ class Selection(slicer.util.VTKObservationMixin):
             self.lungs.show(None)
 
     def _watch_node(self, segment: str | None) -> None:
-        self.removeObservers()
+        self._input_observer.removeObservers()
         for event in _INPUT_EVENTS if self.airways.node else ():
-            self.addObserver(self.airways.node, event, self._node_edited)
+            self._input_observer.addObserver(self.airways.node, event, self._node_edited)
         self.airways.show(segment)
 
     def _node_edited(self, *_event: Any) -> None:

@@ -111,6 +111,10 @@ class SceneCase:
             node.SetAndObserveTransformNodeID(None)  # what is about to be drawn is in world coordinates already
         return node
 
+    def release(self, role: str) -> None:
+        """Leave a result in the scene as the user's own node."""
+        self.node.SetNodeReferenceID(_RESULT + role, None)
+
     def remove_results(self, prefix: str) -> None:
         for role, node in self.results().items():
             if role.startswith(prefix):

@@ -13,6 +13,7 @@ from airwaytree.scene.case import SceneCase
 from airwaytree.scene.i18n import tr as _
 from airwaytree.study import Analysis, Route, find_route
 
+ROUTE_SUMMARY = "AirwayTree.RouteSummary"  # a curve's description is lost when a scene is saved and loaded
 _SUBJECT = "AirwayTree.CurveOf"  # as JSON: a bronchus's name, a branch's number, or a target's RAS point
 
 
@@ -33,6 +34,7 @@ def draw_route(case: SceneCase, analysis: Analysis, target: Any) -> tuple[Any, R
         raise InputError(_("The target is nearest to the very top of the trachea, so there is no route."))
     curve = _draw(case, "route", _("route"), route.target.tolist(), route.points)
     curve.SetDescription("\n".join(route.summary()))
+    curve.SetAttribute(ROUTE_SUMMARY, curve.GetDescription())
     return curve, route
 
 

@@ -4,30 +4,29 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
-import numpy as np
 import slicer
 
-from airwaytree.arrays import Floats
 from airwaytree.centerline import Mask
 from airwaytree.errors import InputError
 from airwaytree.scene import worker
 from airwaytree.scene.case import SceneCase
+from airwaytree.scene.changes import choices_following_input, input_has_changed, same_voxels
 from airwaytree.scene.choices import Choices
 from airwaytree.scene.colourings import Colourings
-from airwaytree.scene.drawing import GROUPS, bring_to_front, draw, names_shown
+from airwaytree.scene.drawing import GROUPS, draw, names_shown
+from airwaytree.scene.front import bring_to_front
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs, linear_to_world, read_airways, read_lungs, segment_key
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.markups import last_point
 from airwaytree.scene.packing import Packed, pack
-from airwaytree.scene.solving import solve, unpacked
+from airwaytree.scene.solving import solve
 from airwaytree.scene.tubes import COLOURING
 from airwaytree.study import Analysis
 from airwaytree.study.ratio import LEAST_LUNG_TO_AIRWAY_VOLUME
 
 Nodes = dict[str, Any]  # result nodes by role
 Choose = Callable[[Choices], Choices]  # sets one module's options
-SAME_PLACE_MM = 0.01
 
 
 class TreeLogic:
@@ -49,12 +48,7 @@ class TreeLogic:
 
     def is_stale(self, node: Any, segmentId: str | None = None) -> bool:
         """Whether the input has been edited or moved since the tree was extracted."""
-        case = self.case(node, segmentId)
-        inputs = case.inputs
-        try:
-            return inputs.airways is not None and not _same_voxels(read_airways(inputs.airways, inputs.segment), case)
-        except InputError:  # the segment has been emptied or removed
-            return True
+        return input_has_changed(self.case(node, segmentId))
 
     def colour_by(self, node: Any, colouring: str) -> None:
         if colouring not in self.colourings:
@@ -87,7 +81,7 @@ class TreeLogic:
                 raise InputError(_("The input was deleted while it was being analyzed."))
             case = SceneCase.find(inputs.airways, inputs.segment)  # it may have been made or corrected meanwhile
             choices = replace(
-                _following_input(case, packed, to_world) if case else Choices(),
+                choices_following_input(case, packed, to_world) if case else Choices(),
                 segment=inputs.segment,
                 root=root,
                 to_world=None if to_world is None else tuple(to_world.ravel().tolist()),
@@ -96,7 +90,7 @@ class TreeLogic:
             )
             return self._show(case, packed, choose(choices), inputs)
 
-        if case and case.choices.root == root and _same_voxels(mask, case):
+        if case and case.choices.root == root and same_voxels(mask, case):
             return finish(case.packed)
         if not background:
             return finish(worker.extracted(mask, root))
@@ -131,15 +125,6 @@ def _case_name(inputs: Inputs) -> str:
     return inputs.airways.GetName() + ("" if is_first else f" ({inputs.segment})")
 
 
-def _same_voxels(mask: Mask, case: SceneCase) -> bool:
-    """Compares places, because saving a scene may crop the grid and hardening a transform changes its matrix."""
-    stored = unpacked(case.packed).mask
-    if stored is None or len(stored) != len(mask):
-        return False
-    here, there = (one.ijk_to_ras[:3, :3] @ one.ijk + one.ijk_to_ras[:3, 3:] for one in (mask, stored))
-    return bool(np.abs(here - there).max() < SAME_PLACE_MM)
-
-
 def _lung_volume(inputs: Inputs, airways: Mask) -> float | None:
     if inputs.lungs is None:
         return None
@@ -148,16 +133,3 @@ def _lung_volume(inputs: Inputs, airways: Mask) -> float | None:
         message = _("The lungs chosen in {name} hold only {millilitres:.0f} mL. Choose the lung segment, or no lungs.")
         raise InputError(message.format(name=lungs.source, millilitres=lungs.volume_mm3 / 1000))
     return lungs.volume_mm3
-
-
-def _following_input(case: SceneCase, packed: str, to_world: Floats | None) -> Choices:
-    """The case's choices, with its corrections carried along if a change of parent transform has moved the tree."""
-    from scipy.spatial import KDTree
-
-    choices, old, new = case.choices, unpacked(case.packed).tree, unpacked(packed).tree
-    if not choices.steps or to_world is None or choices.to_world is None or old is None or new is None:
-        return choices
-    motion = to_world @ np.linalg.inv(np.reshape(choices.to_world, (4, 4)))
-    nearest = KDTree(new.points)
-    moved, unmoved = (nearest.query(ends)[0].mean() for ends in (old.ends @ motion[:3, :3].T + motion[:3, 3], old.ends))
-    return choices.moved(motion) if moved < unmoved else choices  # hardening changes the transform, yet moves nothing

@@ -5,18 +5,16 @@ from typing import Any
 import numpy as np
 
 from airwaytree.arrays import listed
-from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI, describe
 from airwaytree.scene import markups, tables
-from airwaytree.scene.branches import stems
+from airwaytree.scene.branches import is_doubtful, stems
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.colourings import NAME_COLOURINGS
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.inputs import SEGMENTATION
-from airwaytree.scene.label_places import spread_out
-from airwaytree.scene.labelmaps import fill_segmentation
+from airwaytree.scene.label_places import TEXT_SCALE, spread_out
+from airwaytree.scene.named_segments import draw_named_segments
 from airwaytree.scene.tubes import draw_tubes
-from airwaytree.study import Analysis, segmentation_of
+from airwaytree.study import Analysis
 
 SUBSEGMENT_LABELS = "AirwayTree.SubsegmentLabels"
 
@@ -27,13 +25,7 @@ def draw_names(case: SceneCase, analysis: Analysis) -> None:
     tables.fill_table(case.result("names.table", "vtkMRMLTableNode", _("name table")), review_table(analysis))
     pattern = [analysis.naming.withheld] if analysis.naming.withheld else analysis.naming.pattern
     case.result("names.pattern", "vtkMRMLTextNode", _("branching pattern")).SetText("\n".join(pattern))
-    if analysis.extraction is not None:
-        node = case.result("names.segmentation", SEGMENTATION, _("named segments"))
-        fill_segmentation(node, analysis.extraction.mask, *segmentation_of(analysis))
-
-
-def is_doubtful(analysis: Analysis, branch: int) -> bool:
-    return bool(analysis.naming.confidence[branch] < SURE and not analysis.naming.pinned[branch])
+    draw_named_segments(case, analysis)
 
 
 def review_table(analysis: Analysis) -> dict[str, list[Any]]:
@@ -67,10 +59,10 @@ def _draw_labels(case: SceneCase, analysis: Analysis) -> None:
     node = case.result("names.markups", markups.POINT_LIST, _("names"))
     branches = stems(analysis)
     codes = [str(analysis.naming.names[branch]) for branch in branches]
+    main = {branch: code for branch, code in zip(branches, codes, strict=True) if BRONCHI[code].level != "subsegment"}
+    spread, middles = spread_out(analysis.tree, main), analysis.tree.points_at([0.5])[:, 0]
+    places = np.array([spread.get(branch, middles[branch]) for branch in branches])
     was_modifying = node.StartModify()
-    places = analysis.tree.points_at([0.5])[np.array(branches, dtype=int), 0]
-    main = np.flatnonzero([BRONCHI[code].level != "subsegment" for code in codes])
-    places[main] = spread_out(analysis.tree, [branches[row] for row in main])
     markups.fill_points(node, places, codes, list(map(describe, codes)))
     for index, branch in enumerate(branches):  # a point list has two colours: one for selected points, one for others
         node.SetNthControlPointSelected(index, not is_doubtful(analysis, branch))
@@ -81,7 +73,7 @@ def _draw_labels(case: SceneCase, analysis: Analysis) -> None:
         display.SetSelectedColor(1.0, 1.0, 1.0)
         display.SetColor(1.0, 0.85, 0.1)
         display.SetGlyphScale(0.8)
-        display.SetTextScale(2.4)
+        display.SetTextScale(TEXT_SCALE)
         display.GetTextProperty().SetBackgroundColor(0.1, 0.1, 0.1)
         display.GetTextProperty().SetBackgroundOpacity(0.6)
         markups.show_through_tubes(display)

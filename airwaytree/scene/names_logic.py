@@ -11,6 +11,7 @@ from airwaytree.errors import InputError
 from airwaytree.labeling.nomenclature import parse
 from airwaytree.scene import curves, markups, views
 from airwaytree.scene.branches import Branch, index_of, whole_bronchus
+from airwaytree.scene.changes import stale_message
 from airwaytree.scene.colourings import NAME_COLOURINGS
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs
@@ -128,7 +129,7 @@ class NamesLogic(TreeLogic):
     def _current(self, node: Any) -> Analysis:
         """For reports, routes and atlases, which must not describe an older segmentation."""
         if self.is_stale(node):
-            raise InputError(_("The airways have changed since these results were made. Press Apply first."))
+            raise InputError(stale_message())
         return self.analysis(node)
 
     def _correct(self, node: Any, *step: Correction) -> Nodes:

@@ -28,7 +28,7 @@ def write(path: Path, analysis: Analysis, name: str, atlas_file: str | Path | No
         model=model_to_text(settings.model) if settings.model else None,
         atlas=None if settings.atlas in (None, bundled_atlas()) else atlas,
         method=settings.method,
-        orientation=settings.orientation,
+        orientation=settings.orientation or "header",
         height_cm=settings.height_cm,
         steps=tuple((correction,) for correction in analysis.corrections),
     )

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 import slicer
 
-from airwaytree.arrays import Vectors
+from airwaytree.arrays import Floats, Vectors
 from airwaytree.scene.nodes import nodes_of
+
+VIEW_ANGLE_DEG = 30.0
+_SLOPE = np.tan(np.radians(VIEW_ANGLE_DEG / 2))
 
 
 def centre_slices(scene: Any, point: Sequence[float]) -> None:
@@ -20,15 +23,28 @@ def look_from_front(scene: Any, points: Vectors) -> None:
     camera = scene.GetFirstNodeByClass("vtkMRMLCameraNode")
     if camera is None:
         return
-    centre, size = (points.min(axis=0) + points.max(axis=0)) / 2, np.ptp(points, axis=0)
-    half_height = 0.62 * max(size[0], size[2], 1.0)
-    distance = half_height / np.tan(np.radians(camera.GetViewAngle() / 2)) + size[1] / 4
+    centre, half_height, distance = _framing(points)
     with slicer.util.NodeModify(camera):
+        camera.SetViewAngle(VIEW_ANGLE_DEG)
         camera.SetFocalPoint(centre.tolist())
         camera.SetPosition((centre + np.array([0, distance, 0])).tolist())
         camera.SetViewUp([0, 0, 1])
         camera.SetParallelScale(half_height)
     camera.ResetClippingRange()
+
+
+def seen_from_front(framed: Vectors, points: Vectors) -> Floats:
+    """Where `look_from_front` at the framed points shows these: right and up from the middle, in view heights."""
+    centre, _half_height, distance = _framing(framed)
+    right, anterior, superior = np.moveaxis(points - centre, -1, 0)
+    return np.stack([-right, superior], axis=-1) / (2 * _SLOPE * (distance - anterior))[..., None]
+
+
+def _framing(points: Vectors) -> tuple[Vectors, float, float]:
+    """The centre of the view, half its height, and the camera's distance."""
+    size = np.ptp(points, axis=0)
+    half_height = 0.62 * max(size[0], size[2], 1.0)
+    return points.min(axis=0) + size / 2, half_height, half_height / _SLOPE + size[1] / 4
 
 
 def show_beside_views(node: Any) -> None:

@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import numpy as np
+import slicer
+
+from airwaytree.labeling.nomenclature import BRONCHI, describe
+from airwaytree.scene.inputs import read_airways, segment_names
+from airwaytree.scene.name_results import review_table
+from airwaytree.scene.names_logic import NamesLogic
+from airwaytree.scene.rules_logic import RulesLogic
+from airwaytree.scene.summary import summary
+from airwaytree.study import analyze, analyze_tree
+from airwaytree.synthetic import synthetic_airways
+from Testing.scene.fixtures import (
+    add_labelmap,
+    add_segmentation,
+    column,
+    erase_lowest_slices,
+    labels_of,
+    mask_image,
+    save_and_reload,
+    voxels_of,
+)
+
+names, rules = NamesLogic(), RulesLogic()
+
+
+def test_the_scene_says_what_the_library_does(scene):
+    node, expected = add_labelmap(mask_image()), analyze(mask_image())
+    of_rules, of_names = rules.process(node), names.process(node)
+    np.testing.assert_allclose(
+        column(of_rules["bifurcations"], "phi_deg"), expected.bifurcations.angles[:, 2], atol=0.05
+    )
+    positions = slicer.util.arrayFromMarkupsControlPoints(of_rules["markups"])
+    np.testing.assert_allclose(positions, expected.bifurcations.positions, atol=1e-3)
+    assert column(of_rules["branches"], "name") == [name or "" for name in expected.naming.names]
+    assert sum(column(of_rules["angle_counts"], "alpha1")) == np.isfinite(expected.bifurcations.angles[:, 0]).sum()
+    assert (
+        set(column(of_names["table"], "name"))
+        == set(labels_of(of_names["markups"]))
+        == set(expected.naming.names) - {None}
+    )
+    assert of_names["pattern"].GetText().splitlines() == list(expected.naming.pattern)
+
+
+def test_each_named_segment_holds_its_label_and_carries_terminology(scene):
+    node = add_segmentation()
+    nodes = names.process(node)
+    segments, total = segment_names(nodes["segmentation"]), 0
+    for key, name in segments.items():
+        mask = read_airways(nodes["segmentation"], key)
+        total += len(mask)
+        if key in BRONCHI and key in (labels := labels_of(nodes["markups"])):
+            assert name == describe(key)
+            voxel = np.linalg.solve(mask.ijk_to_ras, [*labels[key], 1])[:3]
+            assert np.abs(mask.ijk.T - voxel).max(axis=1).min() < 1.5, key
+    assert total == np.count_nonzero(voxels_of(node)) and len(segments) > 20
+    assert "SCT^70074004^" in nodes["segmentation"].GetSegmentation().GetSegment("RMB").GetTerminology()
+
+
+def test_doubtful_names_come_first():
+    analysis = analyze_tree(synthetic_airways().tree)
+    doubts = {"LB6": 0.4, "RB4": 0.8}
+    confidence = np.array([doubts.get(name, 0.95) for name in analysis.naming.names])
+    table = review_table(replace(analysis, naming=replace(analysis.naming, confidence=confidence)))
+    assert table["name"][:4] == ["LB6", "RB4", "Trachea", "RMB"]
+    assert table["status"][:3] == ["doubtful", "doubtful", ""]
+
+
+def test_the_table_lists_the_bronchi_as_a_textbook_does():
+    order = review_table(analyze_tree(synthetic_airways().tree))["name"]
+    places = [order.index(code) for code in ("RUL", "RB1", "RB1a", "RB2", "RML", "RB4", "RLL", "RB6", "LUL", "LLL")]
+    assert places == sorted(places)
+
+
+def test_a_users_edit_of_the_named_segments_is_set_aside_and_not_drawn_over(scene, tmp_path):
+    node = add_segmentation()
+    whole = np.count_nonzero(voxels_of(node))
+    names.process(node)
+    save_and_reload(scene, tmp_path / "scene.mrb")
+    node = scene.GetFirstNodeByName("Case")
+    named = names.results(node)["segmentation"]
+    assert names.rename(node, "RB6", "RB6")["segmentation"] is named
+    erase_lowest_slices(named)
+    edited = voxels_of(named).copy()
+    fresh = names.process(node)["segmentation"]
+    assert np.array_equal(voxels_of(named), edited) and named.GetName() == "Case named segments (edited)"
+    assert np.count_nonzero(voxels_of(fresh)) == whole > np.count_nonzero(edited)
+
+
+def test_the_rules_of_a_tree_without_an_image_do_not_blame_its_header():
+    tree = synthetic_airways().tree
+    mirrored = analyze_tree(replace(tree, points=tree.points * (-1, 1, 1)))
+    assert "header" in " ".join(summary("names", mirrored, None))
+    assert "header" not in " ".join(summary("rules", mirrored, None))
