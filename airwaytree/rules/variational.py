@@ -41,7 +41,8 @@ class VariationalInference:
 
     def __call__(self, model: RuleModel) -> RuleModel:
         for rate in self.rates:
-            with pyro.get_param_store().scope():  # Pyro keeps parameters globally; leave the caller's alone
+            # Pyro keeps parameters globally; leave the caller's alone. Its checks would make a GPU wait at every step.
+            with pyro.get_param_store().scope(), pyro.validation_enabled(False):
                 model = self._descend(model, rate)
         return model
 
@@ -80,9 +81,10 @@ class VariationalInference:
         log_densities = self._log_densities(torch.rad2deg(means), self._variances_deg2(variances), paths)
         log_forward = torch.zeros_like(log_densities[:, 0])
         begun = torch.zeros_like(paths[:, :1], dtype=torch.bool)  # paths are padded at the front
-        for step in range(paths.shape[1]):
-            carried = torch.logsumexp(log_forward[:, :, None] + transition.log(), dim=1)
-            log_forward = torch.where(begun, carried, start.log()) + log_densities[:, step]
+        log_start, log_transition = start.log(), transition.log()
+        for step, log_density in enumerate(log_densities.unbind(dim=1)):
+            carried = torch.logsumexp(log_forward[:, :, None] + log_transition, dim=1)
+            log_forward = torch.where(begun, carried, log_start) + log_density
             begun = paths[:, step, None] >= 0
         pyro.factor("paths", torch.logsumexp(log_forward, dim=1).mean() * len(self.paths))
 
