@@ -111,7 +111,7 @@ def clicks(size):
     actions = {
         "Apply": user.apply,
         "Select a row": partial(user.click_row, "RB4"),
-        "Rename": lambda: (user.choose("nameComboBox", "RB5"), user.click("renameButton")),
+        "Rename": partial(user.click, "renameButton"),
         "Undo": partial(user.click, "undoButton"),
     }
     times = {name: seconds(lambda a=action: lambda: (a(), view.picture()), 1) for name, action in actions.items()}

@@ -56,7 +56,7 @@ def test_a_refused_request_changes_nothing(scene, tmp_path):
         (lambda: names.rename(node, 99999, "RB4"), "no branch number"),
         (lambda: names.swap(node, "RB4", "RB4"), "different names"),
         (lambda: names.process(node, method="guess"), "no naming method"),
-        (lambda: names.process(node, lungs=node), "hold only"),
+        (lambda: names.process(node, lungs=node), "holds only"),
         (lambda: names.colour_by(node, "rule"), "choices are: segment, lobe"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -11,6 +11,7 @@ import SimpleITK as sitk
 
 from airwaytree import InputError, __version__
 from airwaytree.cli.main import main
+from airwaytree.labeling.atlas import BUNDLED
 from airwaytree.rules import bundled_model
 from airwaytree.study import Settings, batch, run_study
 from Testing.study.helpers import rows_of, save_tree, statuses
@@ -123,11 +124,13 @@ def test_mistakes_in_the_command_are_refused_before_anything_is_written(inputs, 
     assert not out.exists()
 
 
-def test_the_command_writes_a_scene(mask, out):
+def test_the_command_writes_a_scene_that_knows_its_atlas(mask, out, tmp_path):
     pytest.importorskip("slicer")
-    assert main(["analyze", str(mask), "--out", str(out), "--scene"]) == 0
+    atlas = shutil.copy(BUNDLED, tmp_path / "our-own.npz")
+    assert main(["analyze", str(mask), "--out", str(out), "--scene", "--atlas", str(atlas)]) == 0
     with zipfile.ZipFile(out / "scan" / "scene.mrb") as scene:
-        assert {".mrml", ".nrrd"} <= {Path(name).suffix for name in scene.namelist()}
+        files = {Path(name).suffix: name for name in scene.namelist()}
+        assert ".nrrd" in files and b"our-own.npz" in scene.read(files[".mrml"])
 
 
 def test_progress_lines_count_the_cases(inputs, out, capsys):

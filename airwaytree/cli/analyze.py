@@ -3,20 +3,18 @@
 import argparse
 import sys
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from airwaytree.cli import options, progress
 from airwaytree.errors import InputError
+from airwaytree.scene import write_scene_file
 from airwaytree.study.batch import run_study
 from airwaytree.study.case import Case
 from airwaytree.study.inputs import find_cases
 from airwaytree.study.layout import COHORT
 from airwaytree.study.workers import available_cores
-
-if TYPE_CHECKING:
-    from airwaytree.study import Analysis
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,12 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.scene and not find_spec("slicer"):
         raise InputError("--scene needs Slicer's libraries. Install airwaytree with its scene extra.")
+    atlas_file = arguments.atlas and arguments.atlas.absolute()  # a cluster's workers start elsewhere
     study = run_study(
         [_with_lungs(arguments)] if arguments.lung_mask else arguments.inputs,
         arguments.out,
         options.settings(arguments),
         report=arguments.report,
-        write_scene=_write_scene if arguments.scene else None,
+        write_scene=partial(write_scene_file, atlas_file=atlas_file) if arguments.scene else None,
         workers=arguments.workers or available_cores(),
         scheduler=arguments.scheduler,
         progress=progress.reporter(arguments),
@@ -72,9 +71,3 @@ def _with_lungs(arguments: argparse.Namespace) -> Case:
     if len(cases) > 1 or cases[0].source != arguments.inputs[0]:
         raise InputError("--lung-mask goes with one mask or tree. For more, give a manifest with a lung_mask column.")
     return replace(cases[0], lung_mask=arguments.lung_mask)
-
-
-def _write_scene(path: Path, analysis: "Analysis", case: str) -> None:
-    from airwaytree.scene import write_scene_file
-
-    write_scene_file(path, analysis, case)

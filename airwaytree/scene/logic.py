@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import slicer
 
-from airwaytree.centerline import Mask
 from airwaytree.errors import InputError
 from airwaytree.scene import worker
 from airwaytree.scene.case import SceneCase
@@ -20,10 +19,10 @@ from airwaytree.scene.inputs import Inputs, linear_to_world, read_airways, read_
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.markups import last_point
 from airwaytree.scene.packing import Packed, pack
-from airwaytree.scene.solving import solve
+from airwaytree.scene.solving import solve, unpacked
 from airwaytree.scene.tubes import COLOURING
 from airwaytree.study import Analysis
-from airwaytree.study.ratio import LEAST_LUNG_TO_AIRWAY_VOLUME
+from airwaytree.study.ratio import checked_volume_mm3
 
 Nodes = dict[str, Any]  # result nodes by role
 Choose = Callable[[Choices], Choices]  # sets one module's options
@@ -74,19 +73,21 @@ class TreeLogic:
         inputs = replace(inputs, segment=inputs.segment or (case.choices.segment if case else None))
         mask = read_airways(inputs.airways, inputs.segment)
         root = last_point(inputs.root) if inputs.root else None
-        to_world, lung_volume = linear_to_world(inputs.airways), _lung_volume(inputs, mask)
+        to_world = linear_to_world(inputs.airways)
+        lungs = read_lungs(inputs.lungs, inputs.lung_segment) if inputs.lungs else None
 
         def finish(packed: str) -> Nodes:
             if inputs.airways.GetScene() is None:
                 raise InputError(_("The input was deleted while it was being analyzed."))
             case = SceneCase.find(inputs.airways, inputs.segment)  # it may have been made or corrected meanwhile
+            tree = unpacked(packed).tree
             choices = replace(
                 choices_following_input(case, packed, to_world) if case else Choices(),
                 segment=inputs.segment,
                 root=root,
                 to_world=None if to_world is None else tuple(to_world.ravel().tolist()),
                 lung_segment=inputs.lung_segment,
-                lung_volume_mm3=lung_volume,
+                lung_volume_mm3=checked_volume_mm3(lungs, tree) if lungs and tree else None,
             )
             return self._show(case, packed, choose(choices), inputs)
 
@@ -123,13 +124,3 @@ class TreeLogic:
 def _case_name(inputs: Inputs) -> str:
     is_first = SceneCase.find(inputs.airways) is None
     return inputs.airways.GetName() + ("" if is_first else f" ({inputs.segment})")
-
-
-def _lung_volume(inputs: Inputs, airways: Mask) -> float | None:
-    if inputs.lungs is None:
-        return None
-    lungs = read_lungs(inputs.lungs, inputs.lung_segment)
-    if lungs.volume_mm3 < LEAST_LUNG_TO_AIRWAY_VOLUME * airways.volume_mm3:
-        message = _("The lungs chosen in {name} hold only {millilitres:.0f} mL. Choose the lung segment, or no lungs.")
-        raise InputError(message.format(name=lungs.source, millilitres=lungs.volume_mm3 / 1000))
-    return lungs.volume_mm3

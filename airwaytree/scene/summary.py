@@ -4,6 +4,7 @@ from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.scene.branches import ANATOMICAL_ORDER, is_doubtful, stems
 from airwaytree.scene.i18n import tr as _
 from airwaytree.study import Analysis, airway_to_lung_ratio
+from airwaytree.study.checks import abrupt_end_notes
 
 
 def summary(group: str, analysis: Analysis, lung_volume_mm3: float | None) -> list[str]:
@@ -24,7 +25,7 @@ def summary(group: str, analysis: Analysis, lung_volume_mm3: float | None) -> li
         named = stems(analysis)
         line = _("Bronchi named: {named}, of which doubtful: {doubtful}.")
         lines[0] += " " + line.format(named=len(named), doubtful=sum(is_doubtful(analysis, b) for b in named))
-        lines += naming.pattern
+        lines += [*naming.pattern, *(note.message for note in abrupt_end_notes(analysis))]
     return list(dict.fromkeys([*lines, *(note.message for note in notes)]))
 
 

@@ -37,8 +37,7 @@ def things_to_check(analysis: Analysis, lung_volume_mm3: float | None = None) ->
     if not withheld and (beyond := segments_that_are(NOT_ASSESSABLE, analysis)):
         message = f"Not assessable, because the segmentation stops short of them: {', '.join(beyond)}."
         notes.append(Note("segments-not-assessable", message))
-    if places := _abrupt_ends(analysis):
-        notes.append(Note("ends-abruptly", f"Wide airways end abruptly, cut off or blocked: {'; '.join(places)}."))
+    notes += abrupt_end_notes(analysis)
     if lung_volume_mm3 and (count := len(ratio_diameters(analysis.tree))) < LEAST_BRANCHES:
         message = f"The airway-to-lung ratio rests on only {count} branches, so it is likely to be too high."
         notes.append(Note("ratio-from-few-branches", message))
@@ -55,7 +54,7 @@ def _unsure_names(analysis: Analysis) -> list[str]:
     return [code for code, bronchus in BRONCHI.items() if code in unsure and bronchus.level != "subsegment"]
 
 
-def _abrupt_ends(analysis: Analysis) -> list[str]:
+def abrupt_end_notes(analysis: Analysis) -> list[Note]:
     naming, tips = analysis.naming, np.flatnonzero(analysis.branches.ends_abruptly)
     places = [
         "{} at RAS ({:.0f}, {:.0f}, {:.0f})".format(
@@ -63,4 +62,7 @@ def _abrupt_ends(analysis: Analysis) -> list[str]:
         )
         for tip in tips[:MOST_PLACES_LISTED]
     ]
-    return places + [f"and {len(tips) - len(places)} more"] * (len(tips) > len(places))
+    if len(tips) > len(places):
+        places.append(f"and {len(tips) - len(places)} more")
+    message = f"Wide airways end abruptly, cut off or blocked: {'; '.join(places)}."
+    return [Note("ends-abruptly", message)] if places else []

@@ -13,7 +13,7 @@ from airwaytree.tree import Tree
 LAST_GENERATION = 5
 LEAST_BRANCHES = 40  # of the 63 that two-way forks give; with fewer, the wide central airways weigh too much
 RATIO_COLUMN = "airway_to_lung_ratio_geomean_diameter_gen0to5_over_cbrt_lung_volume"
-LEAST_LUNG_TO_AIRWAY_VOLUME = 3  # real lungs hold some fifty times their visible airways
+_LEAST_LUNG_TO_AIRWAY_VOLUME = 3  # real lungs hold some fifty times their visible airways
 _LEAST_SHARE_OF_TIPS = 0.75  # one lung holds about half of them
 _REACH_MM = 15.0
 
@@ -37,7 +37,7 @@ def lung_volume_mm3(path: Path, tree: Tree) -> float:
 
 def checked_volume_mm3(lungs: Mask, tree: Tree) -> float:
     """Refuses a mask that cannot be of this tree's lungs, all of them."""
-    if lungs.volume_mm3 < LEAST_LUNG_TO_AIRWAY_VOLUME * np.nansum(measure_branches(tree).volumes[~tree.leaked]):
+    if lungs.volume_mm3 < _LEAST_LUNG_TO_AIRWAY_VOLUME * np.nansum(measure_branches(tree).volumes[~tree.leaked]):
         raise InputError(
             f"{lungs.source} holds only {lungs.volume_mm3 / 1000:.0f} mL, too little for the lungs of these airways. "
             "Check that it is the lung mask."

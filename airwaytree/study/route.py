@@ -106,7 +106,8 @@ def _cautions(analysis: Analysis, passed: Indices, gap: float, turn: float) -> t
     naming = analysis.naming
     notes = []
     if gap > FAR_MM:
-        notes.append(Note("far-target", f"No airway comes within {FAR_MM:g} mm. The target must be in RAS, not LPS."))
+        message = f"No airway comes within {FAR_MM:g} mm. Check the target; typed numbers must be RAS, not LPS."
+        notes.append(Note("far-target", message))
     if turn > TURNING_BACK_DEG:
         notes.append(
             Note("turns-back", "The route turns back on itself. Check that the mask's connection there is real.")
