@@ -1,6 +1,7 @@
 """Centerline trees, branching rules and bronchus names from CT airway segmentations."""
 
-from airwaytree.lazy import importer
+from importlib import import_module
+from typing import Any
 
 __version__ = "0.1.0"
 
@@ -23,4 +24,9 @@ _HOMES = {
     "write_report": "study",
 }
 __all__ = list(_HOMES)
-__getattr__ = importer(__name__, _HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -15,7 +15,7 @@ from airwaytree import (
     write_tree,
 )
 from airwaytree.labeling import build_atlas, bundled_atlas, read_atlas
-from airwaytree.labeling.evaluation import score
+from airwaytree.labeling.scoring.evaluation import score
 from airwaytree.morphometry import measure_bifurcations, measure_branches
 from airwaytree.rules import assign_rules, bundled_model, fit_rules, grow_tree
 from airwaytree.tree import write_graphml, write_polydata

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from airwaytree.labeling import METHODS, LabelledTree, build_atlas, name_bronchi, orientation, read_atlas, write_atlas
-from airwaytree.labeling.evaluation import folds, label_table, score, summary
+from airwaytree.labeling.networks.pose import AXES, Placement, place
 from airwaytree.labeling.nomenclature import SEGMENTS
-from airwaytree.labeling.pose import AXES, Placement, place
+from airwaytree.labeling.scoring.evaluation import folds, label_table, score, summary
 from airwaytree.tree import read_stored_tree
 from Testing.benchmarks import names_from_masks
 from Testing.benchmarks.measuring import print_table

@@ -9,9 +9,9 @@ from airwaytree import InputError, Tree, name_bronchi, write_tree
 from airwaytree.cli.main import main
 from airwaytree.labeling import LabelledTree, build_atlas, bundled_atlas, read_atlas, write_atlas
 from airwaytree.labeling.atlas import BUNDLED
-from airwaytree.labeling.evaluation import score
-from airwaytree.labeling.pose import MIRROR
-from airwaytree.labeling.restoring import restored
+from airwaytree.labeling.building.restoring import restored
+from airwaytree.labeling.networks.pose import MIRROR
+from airwaytree.labeling.scoring.evaluation import score
 from airwaytree.study import Settings, analyze_tree
 from airwaytree.study.provenance import provenance
 from Testing.fuzzing import read_or_refuse, with_odd_values

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from airwaytree.labeling.network import forward, initial_weights, predict
+from airwaytree.labeling.networks.transformer import forward, initial_weights, predict
 from airwaytree.labeling.sketch import KINSHIP_STEPS, Sketch
 
 SKETCH = Sketch(np.array([-1, 0, 0, 1, 1]), np.zeros((5, 3)), np.zeros(3))

@@ -5,8 +5,8 @@ from scipy.spatial.transform import Rotation
 
 from airwaytree import Tree
 from airwaytree.labeling import LabelledTree, reproducibility
-from airwaytree.labeling.evaluation import folds
-from airwaytree.labeling.scores import agreement
+from airwaytree.labeling.scoring.evaluation import folds
+from airwaytree.labeling.scoring.scores import agreement
 from Testing.labeling.helpers import moved, stem, synthetic, without
 
 

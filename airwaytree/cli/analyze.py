@@ -10,10 +10,10 @@ from pathlib import Path
 from airwaytree.cli import options, progress
 from airwaytree.errors import InputError
 from airwaytree.scene import write_scene_file
-from airwaytree.study.batch import run_study
-from airwaytree.study.case import Case
-from airwaytree.study.inputs import find_cases
-from airwaytree.study.layout import COHORT
+from airwaytree.study.batch.running import run_study
+from airwaytree.study.inputs.case import Case
+from airwaytree.study.inputs.finding import find_cases
+from airwaytree.study.results.layout import COHORT
 from airwaytree.study.workers import available_cores
 
 

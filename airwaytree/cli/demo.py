@@ -8,9 +8,9 @@ import SimpleITK as sitk
 from airwaytree.errors import InputError
 from airwaytree.storage import replacing
 from airwaytree.study import analyze, run_study
-from airwaytree.study.folder import ResultFolder
-from airwaytree.study.layout import REPORT, newest_tree
 from airwaytree.study.report.picture import tree_figure
+from airwaytree.study.results.folder import ResultFolder
+from airwaytree.study.results.layout import REPORT, newest_tree
 from airwaytree.synthetic import synthetic_mask
 
 MASK = "synthetic-airway.nii.gz"

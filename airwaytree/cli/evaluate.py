@@ -8,8 +8,8 @@ from airwaytree.cli import progress
 from airwaytree.cli.atlas import add_labelled_inputs, labelled_trees, named_atlas
 from airwaytree.cli.options import count
 from airwaytree.labeling import METHODS
-from airwaytree.labeling.evaluation import cross_validate, label_table, score, summary
 from airwaytree.labeling.naming import SURE
+from airwaytree.labeling.scoring.evaluation import cross_validate, label_table, score, summary
 from airwaytree.study.spreadsheet import write_table
 
 _MEASURES = {

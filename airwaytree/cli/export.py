@@ -9,7 +9,7 @@ from airwaytree.cli.notes import tell
 from airwaytree.errors import InputError
 from airwaytree.morphometry import measure_branches
 from airwaytree.study.edited import read_corrected_tree
-from airwaytree.study.layout import tree_or_file
+from airwaytree.study.results.layout import tree_or_file
 from airwaytree.tree import write_graphml, write_polydata
 
 

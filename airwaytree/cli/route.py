@@ -10,8 +10,8 @@ from airwaytree.errors import InputError
 from airwaytree.storage import read_json, write_json
 from airwaytree.study import Route, analyze, find_route
 from airwaytree.study.checks import ABOUT_INPUTS
-from airwaytree.study.layout import tree_or_file
 from airwaytree.study.provenance import provenance
+from airwaytree.study.results.layout import tree_or_file
 
 FORMAT_VERSION = 1
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from airwaytree.arrays import Floats, Vectors
 from airwaytree.errors import InputError
-from airwaytree.labeling import evidence, pose
 from airwaytree.labeling.methods import METHODS
-from airwaytree.labeling.network import Weights
+from airwaytree.labeling.networks import evidence, pose
+from airwaytree.labeling.networks.transformer import Weights
 from airwaytree.labeling.shapes import LANDMARKS
-from airwaytree.labeling.territories import SEGMENTS
+from airwaytree.labeling.territories import SEGMENT_NUMBERS
 from airwaytree.storage import replacing
 from airwaytree.treespace import splits
 
@@ -120,7 +120,7 @@ def _assembled(header: dict[str, Any], arrays: dict[str, Floats]) -> Atlas:
         raise ValueError("its header is malformed")
     return Atlas(
         shapes,
-        checked("landmarks", (len(SEGMENTS), 3)).astype(float),
+        checked("landmarks", (len(SEGMENT_NUMBERS), 3)).astype(float),
         network("pose", pose.untrained(rng)),
         tuple(network(f"evidence/{member}", evidence.untrained(rng)) for member in range(members)),
         header["temperature"],

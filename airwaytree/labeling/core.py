@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from airwaytree.arrays import Indices
-from airwaytree.labeling.evidence import CORE_BRANCHES
 from airwaytree.labeling.naming import Naming
+from airwaytree.labeling.networks.evidence import CORE_BRANCHES
 from airwaytree.labeling.sketch import weightiest
 from airwaytree.tree import Tree
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from airwaytree.arrays import Floats
+from airwaytree.labeling.networks.pose import Placement
 from airwaytree.labeling.nomenclature import lineage
-from airwaytree.labeling.pose import Placement
 from airwaytree.labeling.territories import NUMBER, WITHIN
 from airwaytree.tree import Note, Tree
 

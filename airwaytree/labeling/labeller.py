@@ -8,14 +8,15 @@ import numpy as np
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
 from airwaytree.height import check_height
-from airwaytree.labeling import evidence, patterns
-from airwaytree.labeling.anatomy import describe_anatomy
 from airwaytree.labeling.atlas import Atlas, bundled_atlas
-from airwaytree.labeling.confidence import confidences
 from airwaytree.labeling.core import core_of, for_whole_tree
+from airwaytree.labeling.describing import patterns
+from airwaytree.labeling.describing.anatomy import describe_anatomy
+from airwaytree.labeling.describing.confidence import confidences
 from airwaytree.labeling.doubts import size_notes, thin_root, unfit, wrong_side_notes
 from airwaytree.labeling.methods import METHODS, Method, paper_scale
 from airwaytree.labeling.naming import Naming
+from airwaytree.labeling.networks import evidence
 from airwaytree.labeling.nomenclature import lobe_of, parse
 from airwaytree.labeling.orientation import ORIENTATIONS, orient
 from airwaytree.labeling.pins import consistent_pins, forbidden, redirected

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from airwaytree.arrays import Floats
-from airwaytree.labeling.network import Weights
-from airwaytree.labeling.pose import AXES, MIRROR, Placement, place, uprightness
+from airwaytree.labeling.networks.pose import AXES, MIRROR, Placement, place, uprightness
+from airwaytree.labeling.networks.transformer import Weights
 from airwaytree.labeling.sketch import Sketch
 from airwaytree.tree import Note
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from airwaytree.arrays import Flags, Floats
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES
-from airwaytree.labeling.territories import CODES, NUMBER, SEGMENT_OF, SEGMENTS, WITHIN, territory_of
+from airwaytree.labeling.territories import CODES, NUMBER, SEGMENT_NUMBERS, SEGMENT_OF, WITHIN, territory_of
 from airwaytree.tree import Note, Tree
 
 _VARIANT_HOMES = {"RB*": "RLL", "LB*": "LLL", "TB": "Trachea"}
@@ -52,10 +52,12 @@ def redirected(probabilities: Floats, ruled_out: Flags) -> Floats:
     """
     lost = (probabilities * (ruled_out & (SEGMENT_OF >= 0))).sum(axis=1, keepdims=True)
     lobes = WITHIN[:, [NUMBER[lobe] for lobe in LOBES]].astype(float)
-    nearness = (probabilities @ WITHIN[:, SEGMENTS] + 1e-3) * (probabilities @ lobes @ lobes[SEGMENTS].T + 1e-3)
-    nearness *= ~ruled_out[:, SEGMENTS]
+    nearness = (probabilities @ WITHIN[:, SEGMENT_NUMBERS] + 1e-3) * (
+        probabilities @ lobes @ lobes[SEGMENT_NUMBERS].T + 1e-3
+    )
+    nearness *= ~ruled_out[:, SEGMENT_NUMBERS]
     result = probabilities * ~ruled_out
-    result[:, SEGMENTS] += lost * nearness / nearness.sum(axis=1, keepdims=True).clip(min=1e-12)
+    result[:, SEGMENT_NUMBERS] += lost * nearness / nearness.sum(axis=1, keepdims=True).clip(min=1e-12)
     return result
 
 

@@ -1,7 +1,7 @@
 """The territories that the labeller tells apart, as numbers, and their hierarchy.
 
 They are the nomenclature's bronchi as far as the labelled data goes. So LB1+2 and LB7+8 are single territories here,
-and `fused.py` divides them afterwards.
+and `describing/fused.py` divides them afterwards.
 """
 
 from functools import cache
@@ -31,9 +31,11 @@ TRACHEA = NUMBER["Trachea"]
 WITHIN = np.array([[above in lineage(code) for above in CODES] for code in CODES])
 DEPTH = WITHIN.sum(axis=1) - 1
 PARTS = [np.flatnonzero(WITHIN[:, whole] & (DEPTH[whole] + 1 == DEPTH)).tolist() for whole in range(len(CODES))]
-SEGMENTS = [number for number, code in enumerate(CODES) if BRONCHI[code].level == "segment"]
+SEGMENT_NUMBERS = [number for number, code in enumerate(CODES) if BRONCHI[code].level == "segment"]
 # The segment that each territory is or lies in, or -1.
-SEGMENT_OF = np.where(WITHIN[:, SEGMENTS].any(axis=1), np.array(SEGMENTS)[WITHIN[:, SEGMENTS].argmax(axis=1)], -1)
+SEGMENT_OF = np.where(
+    WITHIN[:, SEGMENT_NUMBERS].any(axis=1), np.array(SEGMENT_NUMBERS)[WITHIN[:, SEGMENT_NUMBERS].argmax(axis=1)], -1
+)
 SAME_SEGMENT = SEGMENT_OF[:, None] == SEGMENT_OF
 
 

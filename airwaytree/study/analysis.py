@@ -11,10 +11,10 @@ from airwaytree.labeling import Naming, name_bronchi
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches
 from airwaytree.rules import RuleAssignment, RuleModel, assign_rules, bundled_model
-from airwaytree.study.case import height_notes
+from airwaytree.study.inputs.case import height_notes
+from airwaytree.study.inputs.tree_file import file_notes, other_atlas_notes, read_tree_input, settings_for
 from airwaytree.study.settings import DEFAULTS, Settings
 from airwaytree.study.spreadsheet import Table
-from airwaytree.study.tree_input import file_notes, other_atlas_notes, read_tree_input, settings_for
 from airwaytree.tree import Correction, Note, Tree, apply_corrections
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from airwaytree.centerline import write_segmentation
-from airwaytree.study import layout
 from airwaytree.study.analysis import Analysis
-from airwaytree.study.folder import ResultFolder
 from airwaytree.study.provenance import provenance
+from airwaytree.study.results import layout
+from airwaytree.study.results.folder import ResultFolder
 from airwaytree.study.segmentation import segmentation_of
 from airwaytree.study.spreadsheet import write_table
 from airwaytree.tree import write_tree

@@ -1,17 +1,15 @@
 """What made a result: the version, the settings, the atlas and the model."""
 
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airwaytree import __version__
 from airwaytree.labeling import bundled_atlas
+from airwaytree.study.analysis import Analysis
 from airwaytree.study.digests import digest
 
-if TYPE_CHECKING:
-    from airwaytree.study.analysis import Analysis
 
-
-def provenance(analysis: "Analysis") -> dict[str, Any]:
+def provenance(analysis: Analysis) -> dict[str, Any]:
     settings = analysis.settings
     plain = {f.name: getattr(settings, f.name) for f in fields(settings) if f.name not in ("atlas", "model")}
     return {

@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from airwaytree.errors import InputError
-
-if TYPE_CHECKING:
-    from airwaytree.labeling import Atlas
-    from airwaytree.rules import RuleModel
+from airwaytree.labeling import Atlas
+from airwaytree.rules import RuleModel
 
 Point = tuple[float, float, float]
 
@@ -17,8 +14,8 @@ Point = tuple[float, float, float]
 class Settings:
     labels: str | None = None  # which values of a mask are airway: "1", "2-5,7", "512-" or a segment's name
     root: Point | None = None  # an RAS point at the top of the trachea, where it is not found by itself
-    model: "RuleModel | None" = None  # None for the bundled one
-    atlas: "Atlas | None" = None  # likewise
+    model: RuleModel | None = None  # None for the bundled one
+    atlas: Atlas | None = None  # likewise
     method: str = "default"  # one of labeling.METHODS
     orientation: str | None = None  # one of labeling.ORIENTATIONS; None for a tree file's own, or else "header"
     height_cm: float | None = None

@@ -16,12 +16,11 @@ from airwaytree.study.segmentation import LEAK_RGB
 from airwaytree.study.summary import NOT_NAMED, bronchus_rows, case_row, rule_shares
 
 
-def write_report(path: str | Path, analysis: Analysis, case: str = "", lung_volume_mm3: float | None = None) -> None:
-    """One self-contained HTML page. `case` is its title; with a lung volume it gives the airway-to-lung ratio."""
+def write_case_page(path: Path, analysis: Analysis, case: str, lung_volume_mm3: float | None) -> None:
     row = case_row(analysis, lung_volume_mm3)
     bronchi = [bronchus for bronchus in bronchus_rows(analysis) if bronchus["presence"] != NOT_NAMED]
     write_page(
-        Path(path),
+        path,
         "case.html",
         case=case or (analysis.extraction.mask.source if analysis.extraction else ""),
         row=row,

@@ -1,0 +1,1 @@
+"""From labelled trees to an atlas. Start at `assembly.py`."""

@@ -1,0 +1,1 @@
+"""How right and how reproducible names are. Start at `evaluation.py`."""

@@ -1,0 +1,102 @@
+"""Scores an atlas on labelled trees that it has not seen."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from airwaytree.arrays import Floats
+from airwaytree.errors import InputError
+from airwaytree.labeling.atlas import Atlas
+from airwaytree.labeling.building.assembly import build_atlas
+from airwaytree.labeling.building.teaching import STEPS, Progress
+from airwaytree.labeling.labelled import LabelledTree
+from airwaytree.labeling.labeller import name_bronchi
+from airwaytree.labeling.methods import METHODS, Method
+from airwaytree.labeling.naming import SURE
+from airwaytree.labeling.nomenclature import BRONCHI
+from airwaytree.labeling.scoring.reproducibility import reproducibility
+from airwaytree.labeling.scoring.scores import Agreement, agreement
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    result: LabelledTree
+    confidence: Floats
+    agreement: Agreement
+    withheld: str | None  # why it got no names, which count as wrong
+
+
+def score(reference: LabelledTree, atlas: Atlas, method: str | Method = "default") -> Scored:
+    if reference.digest in atlas.seen:
+        raise InputError(
+            f"The atlas was built from {reference.subject or 'this tree'}, so a score would flatter it. "
+            "Cross-validate instead, or leave that tree out."
+        )
+    naming = name_bronchi(reference.tree, atlas, method=method, height_cm=reference.height_cm)
+    result = replace(
+        reference, segments=tuple(naming.segments), subsegments=tuple(naming.subsegments), lobes=tuple(naming.lobes)
+    )
+    return Scored(result, naming.confidence, agreement(reference, result), naming.withheld)
+
+
+def folds(trees: Sequence[LabelledTree], count: int) -> Iterator[tuple[list[LabelledTree], list[LabelledTree]]]:
+    """The trees to build from and those to score, for each fold. A subject's scans stay together."""
+    subjects = sorted({tree.person for tree in trees})
+    if not 2 <= count <= len(subjects):
+        raise InputError(f"{count} folds are not possible: choose from 2 to {len(subjects)}, the number of subjects.")
+    for fold in range(count):
+        held_out = set(subjects[fold::count])
+        yield [t for t in trees if t.person not in held_out], [t for t in trees if t.person in held_out]
+
+
+def cross_validate(
+    trees: Sequence[LabelledTree], count: int, steps: int = STEPS, progress: Progress = lambda *_: None
+) -> dict[str, list[Scored]]:
+    """By each method, every tree's score with a population atlas of the other folds."""
+    scores: dict[str, list[Scored]] = {method: [] for method in METHODS}
+    for taught, unseen in folds(trees, count):
+        atlas = build_atlas(taught, population=True, steps=steps, progress=progress)
+        for method, own in scores.items():
+            own += [score(tree, atlas, method) for tree in unseen]
+    return scores
+
+
+def summary(scores: Sequence[Scored]) -> dict[str, float | None]:
+    """Percentages. The first three are means over trees; the last two pool all branches that were given a segment."""
+    agreements = [scored.agreement for scored in scores]
+    named = np.concatenate([np.array(scored.result.segments) != None for scored in scores])  # noqa: E711
+    confident = named & (np.concatenate([scored.confidence for scored in scores]) >= SURE)
+    return {
+        "per_branch": _percent([a.segment.mean() for a in agreements]),
+        "exact_stem": _percent([fmean(a.stems.values()) for a in agreements if a.stems]),
+        "subsegment": _percent([a.subsegment.mean() for a in agreements]),
+        "right_when_confident": _percent(np.concatenate([a.segment for a in agreements])[confident]),
+        "confident_share": _percent(confident[named]),
+    }
+
+
+def label_table(scores: Sequence[Scored]) -> dict[str, list[Any]]:
+    """The paper's table 1: accuracy and, for subjects with several scans, reproducibility of each label."""
+    accuracy, repeats, scans = defaultdict(list), defaultdict(list), defaultdict(list)
+    for scored in scores:
+        scans[scored.result.person].append(scored.result)
+        for code, percent in scored.agreement.labels.items():
+            accuracy[code].append(percent / 100)
+    for own in scans.values():
+        for code, percent in (reproducibility(own) if len(own) > 1 else {}).items():
+            repeats[code].append(percent / 100)
+    codes = [code for code in BRONCHI if code in accuracy]
+    return {
+        "bronchus": codes,
+        "trees": [len(accuracy[code]) for code in codes],
+        "accuracy_percent": [_percent(accuracy[code]) for code in codes],
+        "reproducibility_percent": [_percent(repeats[code]) for code in codes],
+    }
+
+
+def _percent(shares: Any) -> float | None:
+    return round(100 * float(np.mean(shares)), 1) if len(shares) else None

@@ -1,0 +1,76 @@
+"""The paper's reproducibility: whether scans of one subject get each name on the same bronchus."""
+
+from collections.abc import Sequence
+from itertools import permutations
+
+import numpy as np
+
+from airwaytree.arrays import Indices, Vectors
+from airwaytree.labeling.atlas import bundled_atlas
+from airwaytree.labeling.core import core_of
+from airwaytree.labeling.labelled import LabelledTree
+from airwaytree.labeling.networks.pose import AXES, place, uprightness
+from airwaytree.labeling.scoring.scores import labelled_branches
+from airwaytree.labeling.sketch import Sketch
+from airwaytree.tree import Tree
+
+MATCH_MM = 4.0
+_SAMPLES = np.linspace(0.1, 0.9, 9)
+_SMOOTHING_MM = (80, 80, 40, 40, 25, 25, 15, 15)
+
+
+def reproducibility(scans: Sequence[LabelledTree]) -> dict[str, float]:
+    """Per label, the percentage of a subject's scans that agree with the majority (the paper's section 3.3.3).
+
+    A scan counts for a label if it has that label, or has the bronchus that the majority gave it to.
+    """
+    scans = [scan for scan in scans if any(scan.segments)]
+    simple = [scan.tree.simplified() for scan in scans]
+    labels = [
+        {code: set(index[list(branches)].tolist()) for code, branches in labelled_branches(scan).items()}
+        for scan, (_, index) in zip(scans, simple, strict=True)
+    ]
+    samples = [_in_atlas_space(tree) for tree, _ in simple]
+    matches = {(j, k): _matches(samples[j], samples[k]) for j, k in permutations(range(len(scans)), 2)}
+    matches |= {(j, j): np.arange(len(samples[j])) for j in range(len(scans))}
+
+    percent = {}
+    for code in set().union(*labels):
+        # For each scan that has the label, where that bronchus is in every scan.
+        seen_from = [
+            [set(matches[j, k][list(own[code])].tolist()) - {-1} for k in range(len(scans))]
+            for j, own in enumerate(labels)
+            if code in own
+        ]
+        votes = [
+            sum(bool(there & own.get(code, set())) for there, own in zip(row, labels, strict=True)) for row in seen_from
+        ]
+        majority = seen_from[int(np.argmax(votes))]
+        included = sum(bool(there) or code in own for there, own in zip(majority, labels, strict=True))
+        if included > 1:
+            percent[code] = 100 * max(votes) / included if max(votes) > 1 else 0.0
+    return dict(sorted(percent.items()))
+
+
+def _in_atlas_space(tree: Tree) -> Vectors:
+    """(B, samples, 3) points along each branch. Placing them uses no names, so it cannot favour agreement."""
+    pose, sketch = bundled_atlas().pose, Sketch.of(core_of(tree, [])[0])
+    placement = place(pose, sketch, AXES[uprightness(pose, sketch).argmax()])
+    return tree.points_at(_SAMPLES) @ placement.matrix.T + placement.shift
+
+
+def _matches(moving: Vectors, fixed: Vectors) -> Indices:
+    """Each moving branch's fixed branch, or -1, after bending one tree smoothly onto the other."""
+    from scipy.spatial import KDTree
+    from scipy.spatial.distance import cdist
+
+    cloud = KDTree(fixed.reshape(-1, 3))
+    middles = moving[:, len(_SAMPLES) // 2].copy()
+    guides = slice(0, None, 1 + len(middles) // 500)
+    for width in _SMOOTHING_MM:
+        distances, nearest = cloud.query(middles[guides])
+        trust = 1 / (1 + (distances / (width / 10)) ** 2)  # a branch that only one scan has must not pull
+        weights = np.exp(-cdist(middles, middles[guides], "sqeuclidean") / (2 * width**2)) * trust + 1e-12
+        middles += weights @ (cloud.data[nearest] - middles[guides]) / weights.sum(axis=1, keepdims=True)
+    distances, nearest = cloud.query(middles)
+    return np.where(distances <= MATCH_MM, nearest // len(_SAMPLES), -1)
