@@ -135,6 +135,19 @@ def test_a_truncated_file_is_refused(image, tmp_path, suffix, compressed, share,
     assert capfd.readouterr() == ("", "ours")
 
 
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [("a.mha", "a.mha"), ("a.mhd", "a.zraw"), ("a.nrrd", "a.nrrd"), ("a.nhdr", "a.raw.gz"), ("a.nii.gz", "a.nii.gz")],
+)
+def test_a_compressed_file_that_is_damaged_inside_is_refused(image, tmp_path, name, data):
+    path = saved(image, tmp_path / name)
+    content = (tmp_path / data).read_bytes()
+    for place in range(len(content) - 200, len(content) - 20, 9):
+        (tmp_path / data).write_bytes(content[:place] + bytes([content[place] ^ 0xFF]) + content[place + 1 :])
+        with pytest.raises(InputError, match=rf"^{name} .*damaged"):
+            read_mask(path)
+
+
 def test_fuzzed_headers_give_a_mask_or_a_refusal(tmp_path):
     rng = np.random.default_rng(0)
     nifti = saved(sitk.GetImageFromArray(np.ones((4, 4, 4), "u1")), tmp_path / "a.nii").read_bytes()

@@ -69,9 +69,11 @@ def choose_segments(
     used = _listing(segment.name for segment in chosen)
     if not len(starts):
         raise InputError(f"{grid.source} is empty in {used}. Segment the airways first, or choose with --labels.")
-    guessed = labels is None and len(chosen) < len(segments)
-    notes = [Note("segment-chosen", f"Of {len(segments)} segments, the airway was taken to be: {used}.")] * guessed
-    return _filled(grid, starts, stops, notes)
+    if labels is None and len(chosen) < len(segments):
+        grid = grid.with_note(
+            Note("segment-chosen", f"Of {len(segments)} segments, the airway was taken to be: {used}.")
+        )
+    return _filled(grid, starts, stops)
 
 
 def runs_of_segments(scan_layer: Callable[[int], ValueRuns], segments: list[StoredSegment]) -> tuple[Indices, Indices]:
@@ -93,30 +95,30 @@ def choose_values(grid: Mask, runs: ValueRuns, labels: str | None) -> Mask:
     if labels is not None and not _is_numeric(labels):
         raise InputError(f"{grid.source} has no named segments, so no {labels!r}. Choose among its labels: {listed}.")
     if values[0] > 0 and values[-1] < 1.5 and (labels is None or _in_ranges(np.ones(1), labels)[0]):
-        kept, notes = np.ones(len(runs.values), dtype=bool), []  # 0 and 1, or fractions that scanning cut at one half
-    elif labels is None and (top := _top_of_blurred(runs)):
-        kept = runs.values >= top / 2
-        notes = [Note("thresholded", f"The mask fades from {top} to 0 at its edge, and was cut at {top / 2:g}.")]
-    elif labels is not None:
-        kept, notes = _in_ranges(np.rint(runs.values), labels), []
+        return _filled(grid, runs.starts, runs.stops)  # 0 and 1, or fractions that scanning cut at one half
+    if labels is not None:
+        kept = _in_ranges(np.rint(runs.values), labels)
         if not kept.any():
             raise InputError(f"{grid.source} has no label {labels}. Its labels are: {listed}.")
-    elif len(values) == 1 or _is_one_tree(grid, runs):
-        kept = np.ones(len(runs.values), dtype=bool)
-        notes = [Note("labels-joined", f"The {len(values)} labels form one tree, so all were used.")] * (
-            len(values) > 1
-        )
-    else:
-        raise InputError(
-            f"{grid.source} has several labels ({listed}), and nothing tells which is the airway. "
-            "Choose with --labels, such as 2 or 2-5,7, or 1- for all."
-        )
-    return _filled(grid, runs.starts[kept], runs.stops[kept], notes)
+        return _filled(grid, runs.starts[kept], runs.stops[kept])
+    if len(values) == 1:
+        return _filled(grid, runs.starts, runs.stops)
+    if top := _top_of_blurred(runs):
+        kept = runs.values >= top / 2
+        note = Note("thresholded", f"The mask fades from {top} to 0 at its edge, and was cut at {top / 2:g}.")
+        return _filled(grid.with_note(note), runs.starts[kept], runs.stops[kept])
+    if _is_one_tree(grid, runs):
+        note = Note("labels-joined", f"The {len(values)} labels form one tree, so all were used.")
+        return _filled(grid.with_note(note), runs.starts, runs.stops)
+    raise InputError(
+        f"{grid.source} has several labels ({listed}), and nothing tells which is the airway. "
+        "Choose with --labels, such as 2 or 2-5,7, or 1- for all."
+    )
 
 
-def _filled(grid: Mask, starts: np.ndarray, stops: np.ndarray, notes: list[Note]) -> Mask:
+def _filled(grid: Mask, starts: Indices, stops: Indices) -> Mask:
     starts, stops = merge(starts, stops)
-    return replace(grid, starts=starts, stops=stops, notes=(*grid.notes, *notes))
+    return replace(grid, starts=starts, stops=stops)
 
 
 def _top_of_blurred(runs: ValueRuns) -> int | None:

@@ -1,7 +1,7 @@
 """A mask as its foreground runs on the input's grid. An airway fills about a thousandth of a scan."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING
@@ -64,6 +64,9 @@ class Mask:
     @property
     def volume_mm3(self) -> float:
         return len(self) * abs(float(np.linalg.det(self.ijk_to_ras)))
+
+    def with_note(self, note: Note) -> "Mask":
+        return replace(self, notes=(*self.notes, note))
 
     def to_image(self, values: np.ndarray | None = None, crop: bool = False) -> "sitk.Image":
         """An image on the input's grid, or on its part around the foreground, with a value a voxel (default 1)."""

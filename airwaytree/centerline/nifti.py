@@ -34,7 +34,8 @@ def stream_voxels(path: Path, count: int) -> Iterator[np.ndarray]:
                 wanted = min(CHUNK_VOXELS, count - start)
                 chunk = np.frombuffer(file.read(wanted * dtype.itemsize), dtype, wanted)
                 yield chunk if slope == 0 or (slope, intercept) == (1, 0) else _scaled(chunk, slope, intercept)
-            file.read(1)  # reaching the end is what checks the checksum
+            while file.read(CHUNK_VOXELS):  # reaching the end is what checks the checksum
+                pass
     except damage as error:
         raise InputError(f"{path.name} is truncated or damaged. Copy or save it again.") from error
 

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from airwaytree.arrays import Floats
+from airwaytree.centerline.checksum import verify_checksum
 from airwaytree.centerline.choosing import choose_segments, choose_values, segments_in
 from airwaytree.centerline.mask import LPS_FROM_RAS, Mask, NotAMaskError, check_size
 from airwaytree.centerline.nifti import stream_voxels
@@ -60,7 +60,7 @@ def _read(header: "Header", source: str, path: Path | None, labels: str | None) 
     grid = Mask(source, _size(header, source), _ijk_to_ras(header, source), nothing, nothing)
     if metadata.get("qform_code") == metadata.get("sform_code") == "0":
         message = "The file does not record its orientation, so left and right cannot be told from its header."
-        grid = replace(grid, notes=(Note("orientation-missing", message),))
+        grid = grid.with_note(Note("orientation-missing", message))
 
     layers = header.GetNumberOfComponentsPerPixel() if path is None else header.GetNumberOfComponents()
     segments = segments_in(metadata, layers, source)
@@ -72,6 +72,8 @@ def _read(header: "Header", source: str, path: Path | None, labels: str | None) 
         return choose_values(grid, scan(stream_voxels(path, prod(grid.size)), source), labels)
     image = header
     if path is not None:
+        if path.name.lower().endswith(IMAGE_SUFFIXES):  # ITK opens other formats too
+            verify_checksum(path)
         with _explaining_failure(path):
             image = header.Execute()
     array = sitk.GetArrayViewFromImage(image).reshape(-1, layers)
