@@ -41,6 +41,13 @@ class Cells:
 def cells_of(lumen: Lumen) -> Cells:
     halved = (lumen.spacing <= COARSE_MM).astype(np.int16)
     cells, of_voxel = _grouped(lumen, halved)
+    counts, masses, centres, depths, patterns = _contents(lumen, halved, cells, of_voxel)
+    graph = Graph.between(centres, *_links(cells, patterns, halved))
+    return Cells(lumen, of_voxel, counts, masses, centres, depths, graph)
+
+
+def _contents(lumen: Lumen, halved: Indices, cells: VoxelSet, of_voxel: Indices) -> tuple[np.ndarray, ...]:
+    """Each cell's count, mass, centre and depth, and a pattern with a bit for each corner that holds a voxel."""
     x, y, z = lumen.xyz & halved[:, None]
     corner_depths = np.zeros((8, len(cells)), dtype=np.float32)
     corner_depths[x + 2 * y + 4 * z, of_voxel] = lumen.depths
@@ -51,8 +58,7 @@ def cells_of(lumen: Lumen) -> Cells:
     masses = weights.sum(axis=0)
     centres = (lowest + weights.T @ _CORNERS / masses[:, None]) * lumen.spacing
     patterns = np.packbits(occupied, axis=0, bitorder="little")[0]
-    graph = Graph.between(centres, *_links(cells, patterns, halved))
-    return Cells(lumen, of_voxel, counts, masses, centres, corner_depths.max(axis=0), graph)
+    return counts, masses, centres, corner_depths.max(axis=0), patterns
 
 
 def _grouped(lumen: Lumen, halved: Indices) -> tuple[VoxelSet, Indices]:

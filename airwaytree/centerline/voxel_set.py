@@ -1,5 +1,7 @@
 """Constant-time look-up of voxels, in memory that grows with their number and not with their bounding box."""
 
+from functools import cached_property
+
 import numpy as np
 
 from airwaytree.arrays import Indices
@@ -20,13 +22,17 @@ class VoxelSet:
         self._pages[used] = np.arange(1, len(used) + 1) * PAGE  # page 0 stands for every empty one
         present = np.zeros((len(used) + 1) * PAGE, dtype=bool)
         present[self._slots(keys)] = True
-        slots = np.flatnonzero(present)
+        self._count = int(np.count_nonzero(present))
         self._numbers = np.full(len(present), -1, dtype=np.int32)
-        self._numbers[slots] = np.arange(len(slots))
-        self.keys = (used[(slots >> PAGE_BITS) - 1] << PAGE_BITS) + (slots & (PAGE - 1))
+        self._numbers[present] = np.arange(self._count, dtype=np.int32)
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return self._count
+
+    @cached_property
+    def keys(self) -> Indices:
+        used, slots = np.flatnonzero(self._pages != 0), np.flatnonzero(self._numbers >= 0)
+        return (used[(slots >> PAGE_BITS) - 1] << PAGE_BITS) + (slots & (PAGE - 1))
 
     def find(self, keys: Indices) -> Indices:
         """Each key's number, or -1."""
