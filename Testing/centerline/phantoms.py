@@ -79,6 +79,10 @@ def voxelise(tree, spacing, shift=(0, 0, 0), extra=(), holes=()):
     return image
 
 
+def flags(tree):
+    return {note.flag for note in tree.notes}
+
+
 def matching(truth, found):
     """The found branch for each true one, or None if the two trees differ in shape."""
     match = np.linalg.norm(truth.points_at([0.5, 1])[:, None] - found.points_at([0.5, 1]), axis=3).sum(2).argmin(1)

@@ -11,6 +11,7 @@ from Testing.centerline.phantoms import (
     SPACINGS,
     dents,
     errors,
+    flags,
     matching,
     random_tubes,
     touching_tips,
@@ -22,10 +23,6 @@ from Testing.centerline.thinning import points_outside
 
 FINE = (0.6, 0.6, 0.6)
 Y = tubes((-1, (0, 0, -30), 4), (0, (16, 0, -52), 3), (0, (-20, 0, -48), 2))
-
-
-def flags(tree):
-    return {note.flag for note in tree.notes}
 
 
 def ball(centre, radius):
@@ -148,21 +145,6 @@ def test_a_leak_is_marked_and_not_taken_for_the_trachea():
     assert np.linalg.norm(tree.starts[0]) < 1
     assert (tree.ends[tree.leaked, 0] < -15).tolist() == [True]
     assert "leaked" in flags(tree)
-
-
-@pytest.mark.parametrize("up", [1, -1])
-def test_up_breaks_a_tie_for_the_root_and_no_more(up):
-    tied = tubes((-1, (0, 0, -30 * up), 4), (0, (0, 0, -65 * up), 3.9), (0, (25, 0, -30 * up), 2.5))
-    assert extract_tree(voxelise(tied, FINE)).starts[0, 2] == pytest.approx(max(0, -65 * up), abs=1)
-    plain = tubes((-1, (0, 0, -30 * up), 4), (0, (16, 0, -52 * up), 3), (0, (-20, 0, -48 * up), 2))
-    assert np.linalg.norm(extract_tree(voxelise(plain, FINE)).starts[0]) < 1
-
-
-def test_the_root_can_be_chosen():
-    mask = read_mask(voxelise(Y, FINE))
-    assert np.linalg.norm(extract(mask, root=(8, 0, -41)).tree.starts[0] - (16, 0, -52)) < 1
-    with pytest.raises(InputError, match="mm from the airway"):
-        extract(mask, root=(300, 0, 0))
 
 
 def narrowed(least_radius):

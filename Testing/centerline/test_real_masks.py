@@ -4,11 +4,8 @@ import SimpleITK as sitk
 
 from airwaytree.centerline import extract, extract_tree, read_mask
 from airwaytree.morphometry import measure_branches
+from Testing.centerline.phantoms import flags
 from Testing.centerline.thinning import points_outside
-
-
-def flags(tree):
-    return {note.flag for note in tree.notes}
 
 
 @pytest.mark.parametrize("folder", ["masks", "labelled-masks", "five-segmenters", "with-lobes"])

@@ -51,6 +51,11 @@ def test_undefined_angles_are_missing():
     assert len(measure_bifurcations(tubes(TWO_FORKS[0]))) == 0
 
 
+def test_a_stub_gives_its_fork_no_angles():
+    cropped = tubes((-1, (0, 0, 1.5), 1), (0, (5, 0, 14), 1), *TWO_FORKS[2:])
+    np.testing.assert_allclose(measure_bifurcations(cropped).angles, [[np.nan] * 3, [45, 60, 60]], atol=1e-5)
+
+
 @given(st.integers(0, 10**6))
 def test_angles_ignore_position_size_and_handedness(seed):
     tree = random_tubes(seed, generations=3)

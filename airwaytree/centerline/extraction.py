@@ -16,11 +16,12 @@ from airwaytree.centerline.lumen import lumen_of
 from airwaytree.centerline.mask import Mask
 from airwaytree.centerline.placing import branches_of_cells, placed_in_lumen
 from airwaytree.centerline.reading import read_mask
-from airwaytree.centerline.reporting import leak_notes, left_out_notes, narrowing_notes, repair_notes
-from airwaytree.centerline.root import find_root, with_plain_trunk
+from airwaytree.centerline.reporting import leak_notes, left_out_notes, narrowing_notes, repair_notes, stub_notes
+from airwaytree.centerline.root import Root, find_root
 from airwaytree.centerline.sections import with_sections
 from airwaytree.centerline.skeleton import Skeleton, without_end_caps
 from airwaytree.centerline.tracing import routes_and_tips, trace
+from airwaytree.centerline.trunk import with_plain_trunk
 from airwaytree.errors import InputError
 from airwaytree.tree import Tree
 
@@ -50,7 +51,7 @@ def extract_tree(
 
 
 def extract(mask: Mask, root: Point | None = None) -> Extraction:
-    """`root` is an RAS point in the trachea, for the rare mask in which it is not found."""
+    """`root` is an RAS point in the trachea, or where a cropped mask is cut, for when it is not found."""
     if len(mask) > MAX_LUMEN_VOXELS:
         raise InputError(
             f"{mask.source} marks {len(mask):,} voxels, and the limit for an airway is {MAX_LUMEN_VOXELS:,}. "
@@ -58,7 +59,7 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
         )
     lumen = lumen_of(mask)
     cells, pieces = bridge_pieces(cells_of(lumen))
-    start = _root_cell(cells, pieces, None if root is None else _in_frame(root, cells, mask.source))
+    start = _root(cells, pieces, None if root is None else _in_frame(root, cells, mask.source))
     skeleton, contacts, cut = _skeleton(cells, start)
     if len(skeleton.nodes) < 2:
         raise InputError(f"{mask.source} holds only specks, too small for a centerline. Segment the airways first.")
@@ -68,13 +69,13 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
     tree = placed_in_lumen(tree, gaps, lumen)
     cell_branches = branches_of_cells(tree, cells)
     volumes = np.bincount(cell_branches + 1, cells.counts, len(tree) + 1)[1:] * lumen.voxel_mm**3
-    depths = np.maximum.reduceat(tree.radii, tree.offsets[:-1])
-    tree = replace(tree, leaked=find_leaks(tree, depths, volumes, cells.centres[contacts[:, 0]]))
+    tree = replace(tree, leaked=find_leaks(tree, volumes, cells.centres[contacts[:, 0]]))
     voxel_branches = cell_branches.astype(np.int32)[cells.of_voxel]
     tree = placed_in_lumen(with_sections(tree, lumen, voxel_branches), gaps, lumen)
     notes = (
         *mask.notes,
         *leak_notes(tree, volumes),
+        *stub_notes(tree),
         *narrowing_notes(tree),
         *left_out_notes(cells, pieces, cell_branches < 0),
         *repair_notes(cells, len(gaps), len(cut), len(pruned)),
@@ -95,21 +96,21 @@ def _in_frame(root: Point, cells: Cells, source: str) -> Vectors:
     return point
 
 
-def _root_cell(cells: Cells, pieces: Indices, near: Vectors | None) -> int:
+def _root(cells: Cells, pieces: Indices, near: Vectors | None) -> Root:
     piece = 0 if near is None else pieces[np.linalg.norm(cells.centres - near, axis=1).argmin()]
     deepest = int((cells.depths * (pieces == piece)).argmax())
     return find_root(trace(cells, deepest, *routes_and_tips(cells, deepest)), near)
 
 
-def _skeleton(cells: Cells, root: int) -> tuple[Skeleton, Indices, list[Vectors]]:
+def _skeleton(cells: Cells, root: Root) -> tuple[Skeleton, Indices, list[Vectors]]:
     """The skeleton, the pairs of cells where its branches touch, and what was cut out of each loop."""
-    routes, tips = routes_and_tips(cells, root)
-    skeleton = trace(cells, root, routes, tips)
+    routes, tips = routes_and_tips(cells, root.cell)
+    skeleton = trace(cells, root.cell, routes, tips)
     contacts = cuts = find_contacts(skeleton, routes)
     if len(contacts):
         routes, tips, cuts = cut_loops(skeleton, routes, tips, contacts)
-        skeleton = trace(cells, root, routes, tips)
-    skeleton = without_end_caps(with_plain_trunk(skeleton))
+        skeleton = trace(cells, root.cell, routes, tips)
+    skeleton = without_end_caps(with_plain_trunk(skeleton, root.tops_trunk))
     return skeleton, contacts, ways_across(skeleton, routes, cuts)
 
 

@@ -14,18 +14,31 @@ TANGLE_LOOPS, TANGLE_BRANCHES = 2, 30
 MAX_STRAND_RADIUS_MM = 3.0  # a wider bronchus only passes by a sponge
 
 
-def find_leaks(tree: Tree, depths: Floats, volumes: Floats, loops: Vectors) -> Flags:
-    """The leaked branches and all below them, from each branch's greatest depth and volume, and where loops close."""
+def find_leaks(tree: Tree, volumes: Floats, loops: Vectors) -> Flags:
+    """The leaked branches and all below them, from each branch's volume and from where loops close."""
+    return tree.sum_from_root(_blobs(tree, volumes) | _sponges(tree, loops))
+
+
+def _blobs(tree: Tree, volumes: Floats) -> Flags:
+    """Branches much wider than the narrowest above them."""
+    depths = tree.widest_radii
     widths = np.maximum(depths, np.sqrt(volumes / np.pi / (tree.lengths + 2 * depths)))
     upstream = widths.copy()
+    if tree.starts_in_stub:
+        upstream[0] = np.inf
     for level in tree.levels[1:]:
         upstream[level] = np.minimum(widths[level], upstream[tree.parents[level]])
-    leaked = (widths > BLOB_WIDENING * upstream) & (widths > MIN_BLOB_RADIUS_MM) | (depths > MAX_AIRWAY_RADIUS_MM)
+    return (widths > BLOB_WIDENING * upstream) & (widths > MIN_BLOB_RADIUS_MM) | (depths > MAX_AIRWAY_RADIUS_MM)
+
+
+def _sponges(tree: Tree, loops: Vectors) -> Flags:
+    """Thin branches among many loops, or among a few loops and a crowd of branches."""
     middles = tree.points_at([0.5])[:, 0]
     nearby = np.zeros(len(tree), dtype=int)
     for loop in loops:
         nearby += np.linalg.norm(middles - loop, axis=1) <= SPONGE_RADIUS_MM
-    for branch in np.flatnonzero((nearby >= TANGLE_LOOPS) & (depths <= MAX_STRAND_RADIUS_MM)):
+    in_sponge = np.zeros(len(tree), dtype=bool)
+    for branch in np.flatnonzero((nearby >= TANGLE_LOOPS) & (tree.widest_radii <= MAX_STRAND_RADIUS_MM)):
         crowd = np.count_nonzero(np.linalg.norm(middles - middles[branch], axis=1) <= SPONGE_RADIUS_MM)
-        leaked[branch] |= nearby[branch] >= SPONGE_LOOPS or crowd >= TANGLE_BRANCHES
-    return tree.sum_from_root(leaked)
+        in_sponge[branch] = nearby[branch] >= SPONGE_LOOPS or crowd >= TANGLE_BRANCHES
+    return in_sponge

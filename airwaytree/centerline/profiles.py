@@ -45,10 +45,8 @@ def resampled(tree: Tree, step: float) -> Tree:
     offsets = np.append(0, np.cumsum(counts))
     branches = np.repeat(np.arange(len(tree)), counts)
     fractions = (np.arange(offsets[-1]) - offsets[branches]) / (counts[branches] - 1)
-    before = np.cumsum(tree.lengths + 1) - (tree.lengths + 1)
-    wanted, known = before[branches] + fractions * tree.lengths[branches], before[tree.point_branches] + tree.arc
-    *axes, radii = (np.interp(wanted, known, values) for values in (*tree.points.T, tree.radii))
-    points = np.column_stack(axes)
+    points = tree.interpolate(tree.points, branches, fractions)
+    radii = tree.interpolate(tree.radii[:, None], branches, fractions)[:, 0]
     points[offsets[:-1]], points[offsets[1:] - 1] = tree.starts, tree.ends
     return Tree.from_arrays(tree.parents, offsets, points, radii)
 

@@ -54,9 +54,17 @@ def leak_notes(tree: Tree, volumes: Floats) -> list[Note]:
     return [Note("leaked", message)]
 
 
+def stub_notes(tree: Tree) -> list[Note]:
+    message = (
+        "The mask has no trachea or only a stub of one, so the tree starts where it seems to be cut off. Generations "
+        "count from there, and the first fork has no angles. If that is the wrong place, give the root."
+    )
+    return [Note("starts-in-stub", message)] if tree.starts_in_stub else []
+
+
 def narrowing_notes(tree: Tree) -> list[Note]:
     """A wide airway that all but closes matters, and would otherwise show only as an empty cell."""
-    wide = np.maximum.reduceat(tree.radii, tree.offsets[:-1]) >= WIDE_RADIUS_MM
+    wide = tree.widest_radii >= WIDE_RADIUS_MM
     pinched = np.minimum.reduceat(tree.radii, tree.offsets[:-1]) < WIDE_RADIUS_MM / 2
     branches = np.flatnonzero(narrows_unmeasurably(tree) & wide & pinched & ~tree.leaked)
     message = (

@@ -52,7 +52,7 @@ def _near_a_cut(tree: Tree, lumen: Lumen) -> Flags:
     """Within a radius of a bridge or of the mask's ends, a slanted cut would pass for a narrowing."""
     cuts = tree.bridged.copy()
     cuts[[0, *(tree.offsets[1:] - 1)[tree.child_counts == 0]]] = True
-    widest = np.maximum.reduceat(tree.radii, tree.offsets[:-1])[tree.point_branches]
+    widest = tree.widest_radii[tree.point_branches]
     return window_sums(tree, cuts * 1.0, 0.75 * widest / lumen.voxel_mm) > 0.5
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Floats, Indices
+from airwaytree.arrays import Flags, Floats, Indices, Vectors
 from airwaytree.centerline.cells import Cells
 from airwaytree.centerline.graphs import depth_first
 from airwaytree.tree import Tree
@@ -52,6 +52,16 @@ class Skeleton:
     @cached_property
     def radii(self) -> Floats:
         return self.cells.depths[self.nodes].astype(float)
+
+    @cached_property
+    def middle_radii(self) -> Floats:
+        """The radius halfway along each branch."""
+        return self.radii[(self.firsts + self.lasts) // 2]
+
+    @cached_property
+    def chords(self) -> Vectors:
+        """From the fork that each branch leaves to its end."""
+        return self.tree.ends - self.tree.points[self.parents[self.firsts].clip(min=0)]
 
     @cached_property
     def tree(self) -> Tree:

@@ -50,6 +50,8 @@ def measure_bifurcations(tree: Tree) -> Bifurcations:
 
     directions[~directions.any(axis=1)] = np.nan  # a branch that ends where it starts points nowhere
     directions[: len(simple)][simple.leaked] = np.nan
+    if simple.starts_in_stub:
+        directions[0] = np.nan
     cosines = np.einsum("ij,ikj->ik", directions[stems], directions[children])
     alphas = np.sort(np.degrees(np.arccos(cosines.clip(-1, 1))), axis=1)
     alphas[np.isnan(alphas[:, 1])] = np.nan  # with one unknown, the other could be either

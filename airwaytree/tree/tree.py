@@ -103,6 +103,19 @@ class Tree:
         return self.sum_from_root(below_fork.astype(np.intp))
 
     @cached_property
+    def mean_radii(self) -> Floats:
+        return np.bincount(self.point_branches, self.radii) / np.diff(self.offsets)
+
+    @cached_property
+    def widest_radii(self) -> Floats:
+        return np.maximum.reduceat(self.radii, self.offsets[:-1])
+
+    @cached_property
+    def starts_in_stub(self) -> bool:
+        """The root is shorter than a child is wide, as in a cropped mask, so its direction and calibre mean nothing."""
+        return bool((self.lengths[0] < 2 * self.mean_radii[self.children[0]]).any())
+
+    @cached_property
     def levels(self) -> list[Indices]:
         """The branches at each depth, root first, for passes over the tree that work on a level at a time."""
         depths = [0] * len(self)
@@ -137,10 +150,13 @@ class Tree:
 
     def points_at(self, fractions: Sequence[float] | Floats) -> Vectors:
         """(B, F, 3) the points at these fractions of every branch's length."""
+        return self.interpolate(self.points, np.arange(len(self))[:, None], np.asarray(fractions))
+
+    def interpolate(self, values: Floats, branches: Indices, fractions: Floats) -> Floats:
+        """(..., K) per-point `values` (P, K) at these fractions of these branches' lengths. The two broadcast."""
         before = np.cumsum(self.lengths + 1) - (self.lengths + 1)  # lays the branches along one axis, 1 mm apart
-        wanted = before[:, None] + self.lengths[:, None] * np.asarray(fractions)
-        known = before[self.point_branches] + self.arc
-        return np.stack([np.interp(wanted, known, axis) for axis in self.points.T], axis=-1)
+        wanted, known = before[branches] + self.lengths[branches] * fractions, before[self.point_branches] + self.arc
+        return np.stack([np.interp(wanted, known, column) for column in values.T], axis=-1)
 
     def distances_to(self, point: Vectors) -> tuple[Floats, Floats]:
         """(P - 1,) how near the step from each point to the next comes to `point`, and at what fraction of it."""
