@@ -1,3 +1,4 @@
+import gc
 from dataclasses import replace
 
 import numpy as np
@@ -93,3 +94,15 @@ def test_the_rules_of_a_tree_without_an_image_do_not_blame_its_header():
     mirrored = analyze_tree(replace(tree, points=tree.points * (-1, 1, 1)))
     assert "header" in " ".join(summary("names", mirrored, None))
     assert "header" not in " ".join(summary("rules", mirrored, None))
+
+
+def test_segments_that_were_moved_elsewhere_outlive_the_named_segmentation(scene):
+    node = names.process(add_labelmap(mask_image()))["segmentation"]
+    source, mine = node.GetSegmentation(), scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    for segment in list(source.GetSegmentIDs()):
+        mine.GetSegmentation().CopySegmentFromSegmentation(source, segment, True)
+    before = len(read_airways(mine, segment))
+    scene.RemoveNode(node)
+    del node, source
+    gc.collect()
+    assert len(read_airways(mine, segment)) == before > 0

@@ -31,11 +31,8 @@ def fill_segmentation(node: Any, mask: Mask, values: np.ndarray, segments: Seque
     whole_grid = [limit for side in mask.size for limit in (0, side - 1)]
     matrix = slicer.util.vtkMatrixFromArray(mask.ijk_to_ras)
     with slicer.util.NodeModify(node):
-        # Removing each segment scans its shared labelmap, which takes many seconds in all unless that is empty.
         for layer in range(segmentation.GetNumberOfLayers(LABELMAP)):
-            old = segmentation.GetLayerDataObject(layer, LABELMAP)
-            old.SetExtent(0, 0, 0, 0, 0, 0)
-            old.GetPointData().SetScalars(numpy_to_vtk(np.zeros(1, dtype=np.uint8)))
+            _empty(segmentation.GetLayerDataObject(layer, LABELMAP))
         segmentation.RemoveAllSegments()
         geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(matrix, whole_grid)
         segmentation.SetConversionParameter(_REFERENCE_GEOMETRY, geometry)
@@ -48,3 +45,17 @@ def fill_segmentation(node: Any, mask: Mask, values: np.ndarray, segments: Seque
                 segment.SetTerminology(description.terminology)
             segment.AddRepresentation(LABELMAP, image)
             segmentation.AddSegment(segment, description.name.partition(",")[0])
+    _empty_at_the_end(segmentation, image)
+
+
+def _empty_at_the_end(segmentation: Any, image: Any) -> None:
+    """So that closing the scene is quick. Not once a segment has left, as it may have taken the image along."""
+    owned = [image]
+    segmentation.AddObserver(slicer.vtkSegmentation.SegmentRemoved, lambda *_: owned.clear())
+    segmentation.AddObserver("DeleteEvent", lambda *_: list(map(_empty, owned)))
+
+
+def _empty(image: Any) -> None:
+    """Slicer scans a shared labelmap for each segment that it removes or destroys, which takes seconds unless empty."""
+    image.SetExtent(0, 0, 0, 0, 0, 0)
+    image.GetPointData().SetScalars(numpy_to_vtk(np.zeros(1, dtype=np.uint8)))
