@@ -198,3 +198,10 @@ def test_noise_gives_a_valid_tree_or_a_refusal():
         np.testing.assert_allclose(tree.starts[1:], tree.ends[tree.parents[1:]], atol=1e-9)
         assert points_outside(tree, image) == 0
     assert trees > 40
+
+
+def test_a_lobe_is_not_taken_for_airways():
+    z, y, x = 2.0 * np.mgrid[-40:41, -40:41, -13:14]
+    slab = sitk.GetImageFromArray(((z / 75) ** 2 + (y / 75) ** 2 + (x / 22) ** 2 < 1).astype(np.uint8))  # 520 mL
+    slab.SetSpacing((2, 2, 2))
+    assert extract_tree(slab).leaked.all()

@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from airwaytree.centerline import NotAMaskError, Segment, extract_tree, read_mask, write_segmentation
 from airwaytree.errors import InputError
 from Testing.centerline.phantoms import random_tubes, voxelise
+from Testing.fuzzing import read_or_refuse
 
 SUFFIXES = [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"]
 TYPES = ["u1", "i1", "u2", "i2", "i4", "u4", "i8", "f4", "f8"]
@@ -158,10 +159,7 @@ def test_fuzzed_headers_give_a_mask_or_a_refusal(tmp_path):
             damaged = np.frombuffer(content, "u1").copy()
             damaged[rng.integers(low, high, 3)] = rng.choice([*b"0129-_ \n", 0, 1, 127, 255], 3)
             (tmp_path / name).write_bytes(damaged.tobytes())
-            try:
-                opened += len(read_mask(tmp_path / name)) > 0
-            except InputError as error:
-                assert str(error).startswith(name) and "\n" not in str(error)
+            opened += bool(read_or_refuse(read_mask, tmp_path / name))
     assert opened > 100
 
 
@@ -179,3 +177,15 @@ def test_a_written_segmentation_is_on_the_inputs_grid(image, tmp_path, most):
             np.testing.assert_allclose(getattr(written, part)(), getattr(image, part)(), atol=1e-12)
     assert len(gzip.decompress(path.read_bytes().split(b"\n\n", 1)[1])) == expected.size * (1 + (most > 255))
     assert len(read_mask(path, "one line é")) == np.count_nonzero(values == 1)
+
+
+def test_a_mask_saved_without_its_header_is_flagged(image):
+    bare = sitk.GetImageFromArray(sitk.GetArrayFromImage(image))
+    assert [[note.flag for note in read_mask(one).notes] for one in (image, bare)] == [[], ["geometry-missing"]]
+
+
+def test_a_networks_scores_are_not_taken_for_labels(image):
+    scores = 7 * ndimage.gaussian_filter(sitk.GetArrayFromImage(image).astype("f4"), 1) - 3
+    scores[scores < -2.9] = 0
+    with pytest.raises(InputError, match="Threshold it"):
+        read_mask(like(image, scores))

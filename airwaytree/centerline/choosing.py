@@ -17,6 +17,7 @@ from airwaytree.tree import Note
 
 USUAL_INSIDE_VALUES = (100, 255, 1000, 65535)
 MIN_LABELS_OF_A_NAMED_TREE = 5
+MOST_LABELS_LISTED = 40
 MAX_SHARE_OF_BOX = 0.05  # an airway tree fills 1-2% of its bounding box, and a lung a third
 
 _AIRWAY = re.compile(r"air[ _-]?way|trache|bronch(?!ial[ _-](arter|vein))", re.IGNORECASE)
@@ -110,6 +111,8 @@ def choose_values(grid: Mask, runs: ValueRuns, labels: str | None) -> Mask:
     if _is_one_tree(grid, runs):
         note = Note("labels-joined", f"The {len(values)} labels form one tree, so all were used.")
         return _filled(grid.with_note(note), runs.starts, runs.stops)
+    if len(values) > MOST_LABELS_LISTED and (values != np.rint(values)).any():
+        raise InputError(f"{grid.source} holds scores from {values[0]:g} to {values[-1]:g}. Threshold it to 0 and 1.")
     raise InputError(
         f"{grid.source} has several labels ({listed}), and nothing tells which is the airway. "
         "Choose with --labels, such as 2 or 2-5,7, or 1- for all."
@@ -182,6 +185,6 @@ def _in_ranges(values: np.ndarray, labels: str) -> Flags:
     return inside
 
 
-def _listing(names: Iterable[str], most: int = 40) -> str:
+def _listing(names: Iterable[str], most: int = MOST_LABELS_LISTED) -> str:
     printable = ["".join(letter if letter.isprintable() else "?" for letter in name[:80]) for name in names]
     return ", ".join(printable[:most] + ["..."] * (len(printable) > most))

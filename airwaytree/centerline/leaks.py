@@ -3,11 +3,13 @@
 import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Vectors
+from airwaytree.centerline.choosing import MAX_SHARE_OF_BOX
 from airwaytree.tree import Tree
 
 BLOB_WIDENING = 1.7  # bronchi narrow on the way out
 MIN_BLOB_RADIUS_MM = 4.5
 MAX_AIRWAY_RADIUS_MM = 30.0
+MAX_AIRWAY_VOLUME_MM3 = 200_000
 SPONGE_RADIUS_MM = 15.0  # within this of a bronchus, clean masks have up to 3 loops and 18 branches
 SPONGE_LOOPS = 6
 TANGLE_LOOPS, TANGLE_BRANCHES = 2, 30
@@ -16,7 +18,14 @@ MAX_STRAND_RADIUS_MM = 3.0  # a wider bronchus only passes by a sponge
 
 def find_leaks(tree: Tree, volumes: Floats, loops: Vectors) -> Flags:
     """The leaked branches and all below them, from each branch's volume and from where loops close."""
-    return tree.sum_from_root(_blobs(tree, volumes) | _sponges(tree, loops))
+    leaked = tree.sum_from_root(_blobs(tree, volumes) | _sponges(tree, loops))
+    return leaked | _is_solid(tree, volumes[~leaked].sum())
+
+
+def _is_solid(tree: Tree, volume_mm3: float) -> bool:
+    """A mask of a lung or a lobe has no narrow part to be wider than."""
+    box = np.ptp(tree.points, axis=0) + 2 * tree.radii.max()
+    return bool(volume_mm3 > max(MAX_AIRWAY_VOLUME_MM3, MAX_SHARE_OF_BOX * box.prod()))
 
 
 def _blobs(tree: Tree, volumes: Floats) -> Flags:

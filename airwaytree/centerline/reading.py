@@ -61,6 +61,12 @@ def _read(header: "Header", source: str, path: Path | None, labels: str | None) 
     if metadata.get("qform_code") == metadata.get("sform_code") == "0":
         message = "The file does not record its orientation, so left and right cannot be told from its header."
         grid = grid.with_note(Note("orientation-missing", message))
+    if np.array_equal(np.abs(grid.ijk_to_ras), np.eye(4)):
+        message = (
+            "The voxels are exactly 1 mm with the origin at 0, as when a mask is saved without its scan's header. "
+            "If so, every length and angle is wrong: copy the CT's geometry to it."
+        )
+        grid = grid.with_note(Note("geometry-missing", message))
 
     layers = header.GetNumberOfComponentsPerPixel() if path is None else header.GetNumberOfComponents()
     segments = segments_in(metadata, layers, source)
@@ -121,8 +127,8 @@ def _explaining_failure(path: Path) -> Iterator[None]:
         if "orthonormal" in str(error):
             raise InputError(f"{path.name} has a sheared grid. Resample it, or save it as NRRD.") from error
         raise InputError(
-            f"{path.name} cannot be read: it is truncated, damaged, or not a NIfTI, NRRD or MetaImage file. "
-            "Copy or save it again."
+            f"{path.name} cannot be read: it is truncated or damaged, or not a NIfTI-1, NRRD or MetaImage file. "
+            "Copy it again, or save it in one of those formats."
         ) from error
 
 

@@ -28,8 +28,8 @@ def thin_root(core: Tree, names: list[str | None]) -> Note | None:
     """Where a mask has no trachea, a small bronchus may be taken for it. Only its calibre gives that away."""
     entry = np.array(names) == "Trachea"
     entry[0] = True
-    radii = np.bincount(core.point_branches, core.radii) / np.diff(core.offsets)  # NaN, and so no verdict, if unknown
-    if np.median(core.radii[entry[core.point_branches]]) < _THINNEST_ROOT * radii.max():  # spares a stenosis
+    widest = core.mean_radii.max()  # NaN, and so no verdict, if unknown
+    if np.median(core.radii[entry[core.point_branches]]) < _THINNEST_ROOT * widest:  # spares a stenosis
         message = (
             "No names were given: the tree starts in a thin branch, so probably not in the trachea. If the mask is "
             "cropped, give the root. If it is the trachea, pin that name to it."

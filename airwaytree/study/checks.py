@@ -20,6 +20,7 @@ ABOUT_INPUTS = (
     "newer-result",
     "other-atlas",
     "implausible-height",
+    "geometry-missing",
 )
 SHARING_A_STEM = [code for code in SEGMENTS if BRONCHI[code].parent in SEGMENTS]  # usually, so never missed
 MOST_PLACES_LISTED = 5
