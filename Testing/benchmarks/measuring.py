@@ -13,13 +13,13 @@ from pathlib import Path
 
 import psutil
 
-ENOUGH_SECONDS = 4  # a timing is the best of several, unless they would take longer than this
+ENOUGH_SECONDS = 8  # a timing is the best of several, but none is begun after this long
 
 
 def seconds(prepare, repeats=5):
     """The best time of the action that `prepare` returns. Preparing is not timed."""
-    times = []
-    while len(times) < repeats and sum(times) < ENOUGH_SECONDS:
+    times, deadline = [], time.perf_counter() + ENOUGH_SECONDS
+    while len(times) < repeats and time.perf_counter() < deadline:
         action = prepare()
         start = time.perf_counter()
         action()
@@ -71,7 +71,7 @@ def print_growth(title, sizes, features, memory_mb):
     """A row a feature. `features` maps names to functions that take a size and return the action to measure."""
 
     def row(name, prepare):
-        prepare(sizes[0])()  # imports and caches are the command's rows' business
+        prepare(sizes[0])()  # so that imports and caches are warm
         costs = [(memory_mb(prepare(size)), seconds(lambda size=size: prepare(size))) for size in sizes]
         cells = {str(size): f"{time:.3f} s, {mb:.1f} MB" for size, (mb, time) in zip(sizes, costs, strict=True)}
         (usual_mb, usual_time), (large_mb, large_time) = costs[-2:]
