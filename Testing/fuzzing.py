@@ -7,16 +7,27 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
+from hypothesis import strategies as st
 
 from airwaytree import InputError
 
 MOST_CPU_SECONDS = 10  # against a hang, not a measure of speed
 MOST_BYTES = 1_000_000_000
 ODD_VALUES = [None, True, 0, -1, 11, 2.5, 10**400, 1e308, "", "x\ny", "nan", "٣", [], [[]], [1, 2, 3], {}, {"id": 1}]
+NUMBERS = st.floats() | st.integers() | st.floats(0, 1) | st.just(10**400)
+JSON_VALUES = st.recursive(
+    st.none() | st.booleans() | NUMBERS | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=5), inner, max_size=3),
+    max_leaves=8,
+)
+
+
+def capped():
+    return _capped_on_linux() if sys.platform == "linux" else nullcontext()
 
 
 @contextmanager
-def capped():
+def _capped_on_linux():
     import resource
 
     in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
@@ -35,7 +46,7 @@ def capped():
 def read_or_refuse(read, path):
     """What `read` makes of the file, or None if it refuses it in one line that names the file."""
     try:
-        with capped() if sys.platform == "linux" else nullcontext():
+        with capped():
             return read(path)
     except InputError as error:
         assert path.name in str(error) and "\n" not in str(error)

@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and reading our versioned JSON files."""
 
+import gc
 import json
 import os
 from collections.abc import Iterator
@@ -22,6 +23,18 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """In a file each point is a list, and so many make Python search all its memory for cycles again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def write_json(path: Path, document: dict[str, Any]) -> None:

@@ -28,7 +28,7 @@ def on_phantoms():
             damaged += matching(truth, extract_tree(voxelise(truth, spacing, shift, holes=holes))) is not None
             touching += matching(pair, extract_tree(voxelise(pair, spacing))) is not None
         exact = [result for result in found if result]
-        angles, _, diameters, finer = map(np.concatenate, zip(*exact, strict=True))
+        angles, diameters, finer = map(np.concatenate, zip(*exact, strict=True))
         print(
             f"| {' x '.join(map(str, spacing))} | {len(exact)}/{PHANTOMS} | {np.median(angles):.2f} / "
             f"{np.percentile(angles, 95):.2f} | {np.abs(diameters).max():.1%} / {np.nanmax(np.abs(finer)):.1%} | "

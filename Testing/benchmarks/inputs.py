@@ -52,6 +52,7 @@ def tree_of(branches):
         return tree.simplified(np.argsort(np.argsort(tree.generations, kind="stable")) < branches)[0]
     parents, tips = tree.parents.tolist(), np.flatnonzero(tree.child_counts == 0).tolist()
     points, radii = ([values[tree.span(b)] for b in range(len(tree))] for values in (tree.points, tree.radii))
+    count = round(len(tree.points) / len(tree))  # so that ten times the branches are ten times the points
     while len(parents) < branches:
         tip = tips.pop(0)
         ahead = unit(points[tip][-1] - points[tip][0])
@@ -59,8 +60,8 @@ def tree_of(branches):
         for heading in (ahead + aside, ahead - aside):
             tips.append(len(parents))
             parents.append(tip)
-            points.append(points[tip][-1] + np.linspace(0, 7, 16)[:, None] * heading)
-            radii.append(np.full(16, 0.6))
+            points.append(points[tip][-1] + np.linspace(0, 7, count)[:, None] * heading)
+            radii.append(np.full(count, 0.6))
     return Tree.from_branches(parents, points, radii)
 
 

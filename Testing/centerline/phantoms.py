@@ -92,7 +92,6 @@ def matching(truth, found):
 
 class Errors(NamedTuple):
     angles: np.ndarray  # degrees, of alpha1 and alpha2
-    rolls: np.ndarray
     diameters: np.ndarray  # relative, for tubes at least 4 voxels wide along every axis
     finer_diameters: np.ndarray  # and along the finest
 
@@ -106,9 +105,7 @@ def errors(truth, found, spacing):
     angles = np.abs(forks.angles[rows] - true_forks.angles)
     widths = 2 * truth.radii[truth.offsets[:-1]]
     diameters = measure_branches(found).diameters[match] / widths - 1
-    return Errors(
-        angles[:, :2].ravel(), angles[1:, 2], *(diameters[widths >= 4 * pick(spacing)] for pick in (max, min))
-    )
+    return Errors(angles[:, :2].ravel(), *(diameters[widths >= 4 * pick(spacing)] for pick in (max, min)))
 
 
 def _across(tree, branch, rng):
@@ -153,3 +150,7 @@ def touching_tips(seed):
     ]
     turn = Rotation.random(random_state=rng)
     return tubes(*((parent, turn.apply(end), radius) for parent, end, radius in rows))
+
+
+FINE = (0.6, 0.6, 0.6)
+Y = tubes((-1, (0, 0, -30), 4), (0, (16, 0, -52), 3), (0, (-20, 0, -48), 2))

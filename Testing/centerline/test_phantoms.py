@@ -8,7 +8,9 @@ from airwaytree.morphometry import measure_branches
 from airwaytree.synthetic import synthetic_airways
 from airwaytree.tree import Tree
 from Testing.centerline.phantoms import (
+    FINE,
     SPACINGS,
+    Y,
     dents,
     errors,
     flags,
@@ -20,9 +22,6 @@ from Testing.centerline.phantoms import (
     voxelise,
 )
 from Testing.centerline.thinning import points_outside
-
-FINE = (0.6, 0.6, 0.6)
-Y = tubes((-1, (0, 0, -30), 4), (0, (16, 0, -52), 3), (0, (-20, 0, -48), 2))
 
 
 def ball(centre, radius):
@@ -39,7 +38,7 @@ def test_branch_count_angles_and_diameters(spacing):
         assert points_outside(tree, image) == 0
         found.append(errors(truth, tree, spacing))
     assert None not in found
-    angles, _, diameters, _ = map(np.concatenate, zip(*found, strict=True))
+    angles, diameters, _ = map(np.concatenate, zip(*found, strict=True))
     assert np.median(angles) <= 1
     assert np.percentile(angles, 95) <= 4
     assert np.abs(diameters).max() <= 0.05

@@ -9,9 +9,9 @@ from airwaytree.centerline import extract, extract_tree, rasterise, read_mask
 from airwaytree.centerline.runs import merge
 from airwaytree.errors import InputError
 from airwaytree.synthetic import synthetic_airways
-from Testing.centerline.phantoms import flags, tubes, voxelise
+from Testing.centerline.phantoms import FINE, Y, flags, tubes, voxelise
+from Testing.labeling.helpers import only
 
-FINE = (0.6, 0.6, 0.6)
 AIRWAYS = synthetic_airways(5)
 TRUTH = AIRWAYS.tree
 
@@ -22,11 +22,7 @@ def branch(name):
 
 def drawn(top, radii=TRUTH.radii):
     """The mask of one bronchus and all below it."""
-    below = TRUTH.subtree(branch(top))
-    kept = np.flatnonzero(below)
-    parents = np.append(-1, (np.cumsum(below) - 1)[TRUTH.parents[kept[1:]]])
-    parts = ([values[TRUTH.span(index)] for index in kept] for values in (TRUTH.points, radii))
-    return read_mask(rasterise(TRUTH.from_branches(parents, *parts), 0.8))
+    return read_mask(rasterise(only(replace(TRUTH, radii=radii), np.flatnonzero(TRUTH.subtree(branch(top)))), 0.8))
 
 
 def cropped(name, above_fork_mm):
@@ -64,7 +60,7 @@ def test_the_headers_up_has_no_say():
 
 
 def test_the_root_can_be_chosen():
-    mask = read_mask(voxelise(tubes((-1, (0, 0, -30), 4), (0, (16, 0, -52), 3), (0, (-20, 0, -48), 2)), FINE))
+    mask = read_mask(voxelise(Y, FINE))
     assert np.linalg.norm(extract(mask, root=(8, 0, -41)).tree.starts[0] - (16, 0, -52)) < 1
     with pytest.raises(InputError, match="mm from the airway"):
         extract(mask, root=(300, 0, 0))

@@ -37,7 +37,9 @@ def without(labelled, dropped):
 def only(tree, rows):
     """These branches, of which the first is the root and carries the rest."""
     parents = np.append(-1, np.searchsorted(rows, tree.parents[rows[1:]]))
-    return tree.from_branches(parents, [tree.points[tree.span(row)] for row in rows])
+    return tree.from_branches(
+        parents, *([values[tree.span(row)] for row in rows] for values in (tree.points, tree.radii))
+    )
 
 
 def moved(tree, matrix, shift=0):

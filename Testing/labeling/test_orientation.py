@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from airwaytree.cli.main import main
 from airwaytree.labeling import orientation
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.networks.pose import AXES, MIRROR
+from airwaytree.tree import Note
 from Testing.labeling.helpers import moved, synthetic, without
 
 
@@ -71,3 +73,12 @@ def test_no_name_is_sure_while_the_mirror_image_looks_likelier(seed, monkeypatch
     naming = name_bronchi(tree)
     assert not naming.withheld
     assert np.nanmax(naming.confidence) < SURE
+
+
+@pytest.mark.parametrize("flag", ["orientation-missing", "geometry-missing"])
+def test_without_a_header_only_a_tree_that_shows_its_sides_gets_names(flag):
+    whole = synthetic()
+    deep, shallow = (without(whole, whole.tree.generations > last).tree for last in (6, 1))
+    assert not name_bronchi(shallow).withheld
+    assert "no orientation" in name_bronchi(replace(shallow, notes=(Note(flag, ""),))).withheld
+    assert not name_bronchi(replace(deep, notes=(Note(flag, ""),))).withheld

@@ -2,9 +2,13 @@ import numpy as np
 import slicer
 from scipy.spatial import KDTree
 
+from airwaytree import analyze
+from airwaytree.scene import write_scene_file
 from Testing.scene.fixtures import (
     click_in_a_view,
+    erase_lowest_slices,
     labels_of,
+    mask_image,
     save_and_reload,
 )
 
@@ -90,4 +94,15 @@ def test_a_deleted_table_is_explained(scene, user, user_at):
     scene.RemoveNode(user.panel.results["table"])
     assert "was deleted" in user_at("AirwayAtlasLabeling").read("selectedLabel")
     user.apply()
+    assert user.rows()
+
+
+def test_a_scene_files_case_stays_in_the_panel_when_its_edited_segments_are_set_aside(scene, user_at, tmp_path):
+    write_scene_file(tmp_path / "scene.mrb", analyze(mask_image()))
+    assert scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+    user = user_at("AirwayAtlasLabeling")
+    erase_lowest_slices(user.panel.results["segmentation"])
+    user.click_row("RB4")
+    user.click("confirmButton")
+    assert [correction.name for correction in user.panel.case.choices.corrections] == ["RB4"]
     assert user.rows()

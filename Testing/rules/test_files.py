@@ -8,16 +8,10 @@ from hypothesis import strategies as st
 
 from airwaytree.errors import InputError
 from airwaytree.rules import assign_rules, bundled_model, read_model, write_model
-from Testing.fuzzing import read_or_refuse
+from Testing.fuzzing import JSON_VALUES, NUMBERS, read_or_refuse
 from Testing.rules.cohorts import random_forks, random_model
 
 VERSION_1 = Path(__file__).with_name("model-v1.json")
-NUMBERS = st.floats() | st.integers() | st.floats(0, 1) | st.just(10**400)
-JSON = st.recursive(
-    st.none() | st.booleans() | NUMBERS | st.text(max_size=3),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
-    max_leaves=8,
-)
 TABLES = st.lists(st.lists(NUMBERS | st.floats(0, 180), min_size=3, max_size=3), min_size=2, max_size=2)
 
 
@@ -63,7 +57,7 @@ def test_a_bad_model_is_refused_by_name(tmp_path, changes, message):
 
 
 @settings(max_examples=300)
-@given(st.sampled_from(sorted(json.loads(VERSION_1.read_text()))), JSON | TABLES)
+@given(st.sampled_from(sorted(json.loads(VERSION_1.read_text()))), JSON_VALUES | TABLES)
 def test_any_value_gives_a_usable_model_or_a_refusal(tmp_path_factory, key, value):
     if model := read_or_refuse(read_model, changed(tmp_path_factory.getbasetemp(), **{key: value})):
         assert np.isfinite(assign_rules(random_forks(9, np.random.default_rng(0)), model).log_likelihood)

@@ -22,14 +22,10 @@ from airwaytree.scene.names_logic import NamesLogic
 from airwaytree.scene.packing import unpack
 from airwaytree.study import Settings, analyze, analyze_tree
 from airwaytree.synthetic import synthetic_airways
+from Testing.fuzzing import JSON_VALUES, capped
 from Testing.scene.fixtures import labels_of, mask_image, node_ids
 
 VERSION_1 = json.loads(Path(__file__).with_name("case-version-1.json").read_text())
-JSON_VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
-    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=5), inner, max_size=3),
-    max_leaves=8,
-)
 
 
 def test_a_scene_file_holds_both_modules_results_and_can_be_corrected(scene, tmp_path):
@@ -98,6 +94,19 @@ def test_a_case_saved_by_version_1_opens():
     assert Choices.from_text(choices.to_text()) == choices
 
 
+def test_a_scene_saved_by_version_1_opens_whole_and_its_corrections_undo(scene):
+    """A synthetic mask, in which RB4 and RB5 were swapped and then LB6 was deleted."""
+    assert scene.ReadFromMRB(str(Path(__file__).with_name("scene-version-1.mrb").resolve()), True)
+    logic, node = NamesLogic(), scene.GetFirstNodeByName("Case")
+    shown = labels_of(logic.results(node)["markups"])
+    assert "LB6" not in shown and not logic.is_stale(node)
+    assert set(shown) == set(logic.analysis(node).naming.names) - {None}
+    assert "LB6" in labels_of(logic.undo(node)["markups"])
+    swapped = logic.analysis(node).naming.names
+    logic.undo(node)
+    assert logic.analysis(node).naming.names[swapped.index("RB4")] == "RB5"
+
+
 def test_a_newer_case_is_refused():
     with pytest.raises(InputError, match="format version is 2"):
         Choices.from_text(VERSION_1["choices"].replace('"format_version": 1', '"format_version": 2'))
@@ -109,11 +118,12 @@ def test_a_damaged_case_opens_or_is_refused(data):
     content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
     cut = VERSION_1["tree"][: data.draw(st.integers(0, len(content)))]
     for text in (base64.b64encode(content).decode(), cut, data.draw(st.text())):
-        with suppress(InputError):
+        with suppress(InputError), capped():
             tree, mask, _ = unpack(text)
             assert len(tree) == len(mask) == 3
 
     choices = json.loads(VERSION_1["choices"])
     choices[data.draw(st.sampled_from(sorted(choices)))] = data.draw(JSON_VALUES)
-    with suppress(InputError):
-        assert isinstance(Choices.from_text(json.dumps(choices)).corrections, list)
+    with suppress(InputError), capped():
+        text = Choices.from_text(json.dumps(choices)).to_text()
+        assert Choices.from_text(text).to_text() == text

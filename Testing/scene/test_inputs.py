@@ -112,3 +112,9 @@ def test_what_is_no_airway_mask_gets_a_sentence(scene):
     ]:
         with pytest.raises(InputError, match=message):
             read_airways(node, None)
+
+
+def test_a_lost_header_is_noticed_in_the_scene_too(scene):
+    bare = sitk.GetImageFromArray(sitk.GetArrayFromImage(mask_image()))
+    for node in (add_labelmap(bare), add_segmentation(bare)):
+        assert "geometry-missing" in dict(read_airways(node, None).notes)

@@ -89,6 +89,14 @@ def test_a_users_edit_of_the_named_segments_is_set_aside_and_not_drawn_over(scen
     assert np.count_nonzero(voxels_of(fresh)) == whole > np.count_nonzero(edited)
 
 
+def test_a_renamed_segment_is_an_edit_too(scene):
+    node = add_segmentation()
+    named = names.process(node)["segmentation"]
+    named.GetSegmentation().GetSegment("RB6").SetName("plugged")
+    assert names.process(node)["segmentation"] is not named
+    assert segment_names(named)["RB6"] == "plugged"
+
+
 def test_the_rules_of_a_tree_without_an_image_do_not_blame_its_header():
     tree = synthetic_airways().tree
     mirrored = analyze_tree(replace(tree, points=tree.points * (-1, 1, 1)))

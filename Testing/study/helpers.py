@@ -38,9 +38,16 @@ def statuses(study):
     return [result.outcome.status for result in study.cases]
 
 
-def pin_by_hand(path, old, new):
-    """Rename a bronchus as a user would in a text editor. Returns the file's new content."""
+def edit(path, bronchus, **changes):
+    """Change a bronchus as a user would in a text editor. Returns its id."""
     document = json.loads(path.read_text())
-    next(branch for branch in document["branches"] if branch["name"] == old).update(name=new, pinned=True)
+    branch = next(branch for branch in document["branches"] if branch["name"] == bronchus)
+    branch.update(changes)
     path.write_text(json.dumps(document, indent=1))
+    return branch["id"]
+
+
+def pin_by_hand(path, old, new):
+    """Returns the file's new content."""
+    edit(path, old, name=new, pinned=True)
     return path.read_bytes()

@@ -13,21 +13,13 @@ from airwaytree.cli.main import main
 from airwaytree.labeling import bundled_atlas
 from airwaytree.study import Settings, analyze, analyze_tree, load_trees, run_study, write_case
 from airwaytree.tree import Correction, Tree, read_stored_tree, write_tree
-from Testing.study.helpers import pin_by_hand, save_tree
+from Testing.study.helpers import edit, pin_by_hand, save_tree
 
 
 @pytest.fixture
 def result(inputs, out):
     run_study([inputs / "a.json"], out)
     return out / "a" / "tree.json"
-
-
-def edit(path, bronchus, **changes):
-    document = json.loads(path.read_text())
-    branch = next(branch for branch in document["branches"] if branch["name"] == bronchus)
-    branch.update(changes)
-    path.write_text(json.dumps(document))
-    return branch["id"]
 
 
 def exported(source, tmp_path, key):
@@ -137,11 +129,16 @@ def test_the_bundled_atlas_never_replaces_a_users_unasked(tmp_path, trees):
     own = Settings(atlas=replace(bundled_atlas(), temperature=2.0))
     write_case(tmp_path, analyze_tree(trees[0], own))
     path = tmp_path / "tree.json"
-    assert ["other-atlas" in dict(analyze(path, settings).notes) for settings in (own, Settings())] == [False, True]
+    assert ["other-settings" in dict(analyze(path, settings).notes) for settings in (own, Settings())] == [False, True]
     pin_by_hand(path, "RB4", "RB5")
     with pytest.raises(InputError, match="Run analyze again with that --atlas"):
         load_trees(path)
     assert main(["fit", str(path), "--rules", "1", "--out", str(tmp_path / "fit")]) == 0
+
+
+def test_a_result_of_the_papers_method_says_that_it_is_named_otherwise(tmp_path, trees):
+    write_case(tmp_path, analyze_tree(trees[0], Settings(method="paper")))
+    assert "another --method" in dict(analyze(tmp_path / "tree.json").notes)["other-settings"]
 
 
 def test_a_mistyped_pin_names_its_file(result):

@@ -197,7 +197,8 @@ def test_a_corrected_case_keeps_its_folder_when_it_is_renamed(inputs, out):
     (inputs / "m.csv").write_text("case,mask\nfirst,a.json\nsecond,b.json\n")
     run_study(inputs / "m.csv", out)
     pin_by_hand(out / "first" / "tree.json", "RB4", "RB5")
-    (inputs / "m.csv").write_text("case,mask\none,a.json\ntwo,b.json\n")
+    (inputs / "a.json").rename(inputs / "c.json")
+    (inputs / "m.csv").write_text("case,mask\none,c.json\ntwo,b.json\n")
     for expected in ("done", "current"):
         study = run_study(str(inputs / "m.csv"), out)
         assert [(result.folder.name, result.outcome.status) for result in study.cases] == [
@@ -205,3 +206,14 @@ def test_a_corrected_case_keeps_its_folder_when_it_is_renamed(inputs, out):
             ("two", expected),
         ]
     assert [row["case"] for row in rows_of(out / "bronchi.csv") if row["pinned"] == "True"] == ["one"]
+
+
+def test_another_scan_at_the_same_path_never_gets_a_corrected_cases_folder(inputs, out, trees):
+    (inputs / "m.csv").write_text("case,mask\nfirst,a.json\n")
+    run_study(inputs / "m.csv", out)
+    pin_by_hand(out / "first" / "tree.json", "RB4", "RB5")
+    before = contents(out / "first")
+    save_tree(inputs / "a.json", trees[2])
+    (inputs / "m.csv").write_text("case,mask\nsecond,a.json\n")
+    assert run_study(inputs / "m.csv", out).cases[0].folder.name == "second"
+    assert contents(out / "first") == before

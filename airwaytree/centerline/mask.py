@@ -33,6 +33,14 @@ def check_size(size: Sequence[int], source: str) -> None:
         )
 
 
+def geometry_notes(ijk_to_ras: Floats) -> tuple[Note, ...]:
+    message = (
+        "The voxels are exactly 1 mm with the origin at 0, as when a mask is saved without its scan's header. "
+        "If so, every length and angle is wrong: copy the CT's geometry to it."
+    )
+    return (Note("geometry-missing", message),) if np.array_equal(np.abs(ijk_to_ras), np.eye(4)) else ()
+
+
 @dataclass(frozen=True, eq=False)
 class Mask:
     source: str  # what messages call it

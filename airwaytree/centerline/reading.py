@@ -14,7 +14,7 @@ import numpy as np
 from airwaytree.arrays import Floats
 from airwaytree.centerline.checksum import verify_checksum
 from airwaytree.centerline.choosing import choose_segments, choose_values, segments_in
-from airwaytree.centerline.mask import LPS_FROM_RAS, Mask, NotAMaskError, check_size
+from airwaytree.centerline.mask import LPS_FROM_RAS, Mask, NotAMaskError, check_size, geometry_notes
 from airwaytree.centerline.nifti import stream_voxels
 from airwaytree.centerline.scanning import ValueRuns, chunks_of, scan
 from airwaytree.errors import InputError
@@ -57,16 +57,11 @@ def _read(header: "Header", source: str, path: Path | None, labels: str | None) 
     wanted = re.compile(r"Segment\d+_(Name|Layer|LabelValue)|[qs]form_code")
     metadata = {key: header.GetMetaData(key) for key in header.GetMetaDataKeys() if wanted.fullmatch(key)}
     nothing = np.empty(0, dtype=np.intp)
-    grid = Mask(source, _size(header, source), _ijk_to_ras(header, source), nothing, nothing)
+    size, ijk_to_ras = _size(header, source), _ijk_to_ras(header, source)
+    grid = Mask(source, size, ijk_to_ras, nothing, nothing, geometry_notes(ijk_to_ras))
     if metadata.get("qform_code") == metadata.get("sform_code") == "0":
         message = "The file does not record its orientation, so left and right cannot be told from its header."
         grid = grid.with_note(Note("orientation-missing", message))
-    if np.array_equal(np.abs(grid.ijk_to_ras), np.eye(4)):
-        message = (
-            "The voxels are exactly 1 mm with the origin at 0, as when a mask is saved without its scan's header. "
-            "If so, every length and angle is wrong: copy the CT's geometry to it."
-        )
-        grid = grid.with_note(Note("geometry-missing", message))
 
     layers = header.GetNumberOfComponentsPerPixel() if path is None else header.GetNumberOfComponents()
     segments = segments_in(metadata, layers, source)

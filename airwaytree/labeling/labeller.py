@@ -49,7 +49,7 @@ def name_bronchi(
     pins, notes = consistent_pins(tree, {int(branch): parse(code) for branch, code in (pins or {}).items()})
     core, index = core_of(tree, list(pins))
     core_pins = {int(index[branch]): code for branch, code in pins.items()}
-    header_known = all(note.flag != "orientation-missing" for note in tree.notes)
+    header_known = all(note.flag not in ("orientation-missing", "geometry-missing") for note in tree.notes)
     found = unfit(tree, core) or orient(atlas.pose, Sketch.of(core), orientation, header_known)
     if isinstance(found, Note):
         return _withheld(tree, pins, found)

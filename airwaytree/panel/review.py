@@ -49,9 +49,11 @@ class Review:
             )
 
     def _correct(self, correction: Callable[..., Any], *arguments: Any) -> None:
-        before = self.logic.analysis(self.panel.node)
-        correction(self.panel.node, *arguments)
-        self.panel.message = what_changed(before, self.logic.analysis(self.panel.node))
+        node = self.panel.node
+        before, results = self.logic.analysis(node), correction(node, *arguments)
+        if self.panel.case is None:  # the chosen input was the named segments, edited, and has now been set aside
+            self.panel.go_to(results)
+        self.panel.message = what_changed(before, self.logic.analysis(node))
 
     def _draw_curve(self) -> None:
         if self.branch is not None:

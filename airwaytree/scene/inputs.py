@@ -13,7 +13,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 from airwaytree.arrays import Floats
 from airwaytree.centerline import Mask
 from airwaytree.centerline.choosing import StoredSegment, choose_segments, choose_values, runs_of_segments
-from airwaytree.centerline.mask import check_size
+from airwaytree.centerline.mask import check_size, geometry_notes
 from airwaytree.centerline.runs import merge
 from airwaytree.centerline.scanning import ValueRuns, chunks_of, scan
 from airwaytree.errors import InputError
@@ -164,9 +164,10 @@ def _grid(source: str, extent: tuple[int, ...], get_matrix: Callable[[Any], None
     matrix = vtk.vtkMatrix4x4()
     get_matrix(matrix)
     ijk_to_ras = slicer.util.arrayFromVTKMatrix(matrix)
+    notes = geometry_notes(ijk_to_ras)
     ijk_to_ras[:, 3] = ijk_to_ras @ [*low, 1]
     nothing = np.empty(0, dtype=np.intp)
-    return Mask(source, size, ijk_to_ras, nothing, nothing)
+    return Mask(source, size, ijk_to_ras, nothing, nothing, notes)
 
 
 def _runs(image: Any, source: str) -> ValueRuns:

@@ -7,12 +7,13 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.inputs import SEGMENTATION
+from airwaytree.scene.inputs import SEGMENTATION, segment_names
 from airwaytree.scene.labelmaps import LABELMAP, fill_segmentation
 from airwaytree.study import Analysis, segmentation_of
+from airwaytree.study.digests import digest
 
 _ROLE = "names.segmentation"
-_SIZES = "AirwayTree.SegmentSizes"  # as drawn. Saving may crop the labelmap and renumber its values, but keeps these.
+_AS_DRAWN = "AirwayTree.AsDrawn"
 
 
 def draw_named_segments(case: SceneCase, analysis: Analysis) -> None:
@@ -25,22 +26,23 @@ def draw_named_segments(case: SceneCase, analysis: Analysis) -> None:
         case.release(_ROLE)
     node = case.result(_ROLE, SEGMENTATION, _("named segments"))
     values, segments = segmentation_of(analysis)
-    node.RemoveAttribute(_SIZES)  # a panel that watches the node would take the drawing for an edit
+    node.RemoveAttribute(_AS_DRAWN)  # a panel that watches the node would take the drawing for an edit
     fill_segmentation(node, analysis.extraction.mask, values, segments)
-    node.SetAttribute(_SIZES, _sizes([values]))
+    node.SetAttribute(_AS_DRAWN, _signature(node, [values]))
 
 
 def edited_named_segments(case: SceneCase) -> Any:
     """The case's named segmentation if it has been edited since it was drawn, or else None."""
     node = case.results().get(_ROLE)
-    if node is None or not node.GetAttribute(_SIZES):
+    if node is None or not node.GetAttribute(_AS_DRAWN):
         return None
     segmentation = node.GetSegmentation()
     images = [segmentation.GetLayerDataObject(n, LABELMAP) for n in range(segmentation.GetNumberOfLayers(LABELMAP))]
     layers = [vtk_to_numpy(image.GetPointData().GetScalars()) for image in images if image and not image.IsEmpty()]
-    return None if _sizes(layers) == node.GetAttribute(_SIZES) else node
+    return None if _signature(node, layers) == node.GetAttribute(_AS_DRAWN) else node
 
 
-def _sizes(layers: list[np.ndarray]) -> str:
+def _signature(node: Any, layers: list[np.ndarray]) -> str:
+    """The segments' names and sizes. Saving may crop the labelmap and renumber its values, but keeps these."""
     counts = [count for values in layers for count in np.bincount(values[values > 0]).tolist() if count]
-    return " ".join(map(str, sorted(counts)))
+    return digest([sorted(segment_names(node).items()), sorted(counts)])

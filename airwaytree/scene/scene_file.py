@@ -38,6 +38,9 @@ def write(path: Path, analysis: Analysis, name: str, atlas_file: str | Path | No
         case.store(pack(packed), choices, Inputs(None))
         draw(case, analysis, "rules", is_new_tree=True)
         draw(case, analysis, "names", is_new_tree=False)
+        if segments := case.results("names").get("segmentation"):
+            segments.AddDefaultStorageNode()
+            segments.GetStorageNode().SetCropToMinimumExtent(True)  # the scan's whole grid takes seconds and gigabytes
         with TemporaryDirectory() as folder, replacing(path) as scratch:
             bundle = Path(folder, "scene.mrb")  # Slicer takes the name of the folder inside it from this one
             if not headless.scene.WriteToMRB(str(bundle)):

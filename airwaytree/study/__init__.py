@@ -2,6 +2,7 @@
 
 from airwaytree.study.analysis import Analysis, analyze, analyze_tree
 from airwaytree.study.batch.running import run_study
+from airwaytree.study.checks import things_to_check
 from airwaytree.study.loading import LoadedTree, load_trees
 from airwaytree.study.outputs import write_case
 from airwaytree.study.ratio import airway_to_lung_ratio
@@ -22,6 +23,7 @@ __all__ = [
     "load_trees",
     "run_study",
     "segmentation_of",
+    "things_to_check",
     "write_case",
     "write_report",
 ]

@@ -12,7 +12,7 @@ from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches
 from airwaytree.rules import RuleAssignment, RuleModel, assign_rules, bundled_model
 from airwaytree.study.inputs.case import height_notes
-from airwaytree.study.inputs.tree_file import file_notes, other_atlas_notes, read_tree_input, settings_for
+from airwaytree.study.inputs.tree_file import file_notes, other_settings_notes, read_tree_input, settings_for
 from airwaytree.study.settings import DEFAULTS, Settings
 from airwaytree.study.spreadsheet import Table
 from airwaytree.tree import Correction, Note, Tree, apply_corrections
@@ -120,6 +120,6 @@ def analyze(
         stored = read_tree_input(path)
         corrections = list(dict.fromkeys([*stored.corrections, *corrections]))
         analysis = analyze_tree(stored.tree, settings_for(stored, settings), corrections)
-        return analysis.with_notes([*file_notes(path, stored), *other_atlas_notes(path, stored, settings)])
+        return analysis.with_notes([*file_notes(path, stored), *other_settings_notes(path, stored, settings)])
     extraction = extract(read_mask(source, settings.labels), settings.root)
     return replace(analyze_tree(extraction.tree, settings, corrections), extraction=extraction)

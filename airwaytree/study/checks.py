@@ -18,7 +18,7 @@ ABOUT_INPUTS = (
     "pin-contradicted",
     "pin-in-other-lung",
     "newer-result",
-    "other-atlas",
+    "other-settings",
     "implausible-height",
     "geometry-missing",
 )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from airwaytree.arrays import listed
-from airwaytree.storage import replacing
+from airwaytree.storage import collector_paused, replacing
 from airwaytree.tree.tree import Tree
 
 Columns = Mapping[str, Sequence[Any]]
@@ -33,6 +33,7 @@ def to_networkx(tree: Tree, columns: Columns | None = None) -> Any:
     return graph
 
 
+@collector_paused()
 def write_graphml(path: str | Path, tree: Tree, columns: Columns | None = None) -> None:
     """`to_networkx` in a file. GraphML has no lists, so points and radii are JSON text."""
     import networkx as nx

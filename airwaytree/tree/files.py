@@ -1,8 +1,6 @@
 """tree.json."""
 
-import gc
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -12,7 +10,7 @@ import numpy as np
 
 from airwaytree.arrays import listed
 from airwaytree.errors import InputError
-from airwaytree.storage import read_json, write_json
+from airwaytree.storage import collector_paused, read_json, write_json
 from airwaytree.tree.corrections import Correction, apply_corrections
 from airwaytree.tree.edits import record_of, renamed_branches
 from airwaytree.tree.parsing import is_true, numbers, parse_branches
@@ -36,29 +34,17 @@ class StoredTree:
     renamed: tuple[int, ...] = ()  # the branches whose name was changed by hand, pinned or not
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A point is a list, and so many new lists make Python search all its memory for cycles again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def read_tree(path: str | Path) -> Tree:
     return read_stored_tree(path).tree
 
 
-@_collector_paused()
+@collector_paused()
 def read_stored_tree(path: str | Path) -> StoredTree:
     path = Path(path)
     return from_document(read_json(path, "tree", FORMAT_VERSION), path.name)
 
 
-@_collector_paused()
+@collector_paused()
 def write_tree(
     path: str | Path,
     tree: Tree,

@@ -47,12 +47,11 @@ def choose_folders(cases: Sequence[Case], keys: Sequence[str], out: Path) -> lis
                 chosen[index] = name
                 unclaimed.remove(name)
 
-    corrected = {
-        str(owners[name].get("source")): name for name in sorted(unclaimed) if users_trees(ResultFolder(out / name))
-    }
-    for index, case in enumerate(cases):  # a case that was renamed must not lose its corrections
-        if index not in chosen and os.path.realpath(case.source) in corrected:
-            chosen[index] = corrected.pop(os.path.realpath(case.source))
+    for name in sorted(unclaimed):  # a case that was renamed must not lose its corrections
+        if users_trees(ResultFolder(out / name)):
+            heirs = [i for i, case in enumerate(cases) if i not in chosen and _is_same_scan(case, owners[name])]
+            if len(heirs) == 1:
+                chosen[heirs[0]] = name
 
     files = [path.name for path in out.glob("*") if not path.is_dir()]
     taken = {name.casefold() for name in (*owners, *files, *STUDY_FILES, RECORD, KEPT)}  # disks may ignore case
@@ -88,3 +87,8 @@ def _usable(name: str) -> str:
 def _was_moved(case: Case, owner: dict[str, object]) -> bool:
     """Whether an earlier run saw this very file in another place or under another name."""
     return case.source.is_file() and owner.get("content") == input_digest(case.source)
+
+
+def _is_same_scan(case: Case, owner: dict[str, object]) -> bool:
+    subjects = {case.subject, str(owner.get("subject") or "")} - {""}
+    return len(subjects) < 2 and _was_moved(case, owner)

@@ -63,13 +63,17 @@ def file_notes(path: Path, stored: StoredTree) -> list[Note]:
     return notes
 
 
-def other_atlas_notes(path: Path, stored: StoredTree, settings: Settings) -> list[Note]:
-    if settings.atlas or not atlas_of(stored).startswith("custom"):
-        return []
-    message = (
-        f"{path.name} was named with your own atlas, and is now named with the bundled one. Give --atlas to keep it."
-    )
-    return [Note("other-atlas", message)]
+def other_settings_notes(path: Path, stored: StoredTree, settings: Settings) -> list[Note]:
+    """Where the defaults may give other names than the file has."""
+    lapsed = {
+        "--atlas": atlas_of(stored).startswith("custom") and settings.atlas is None,
+        "--method": method_of(stored) != settings.method == Settings.method,
+    }
+    return [
+        Note("other-settings", f"{path.name} was named with another {option}. Give it again to keep those names.")
+        for option in lapsed
+        if lapsed[option]
+    ]
 
 
 def unpinned_notes(path: Path, stored: StoredTree) -> list[Note]:
