@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 import time
 
@@ -50,3 +51,8 @@ def test_a_childs_sentence_is_passed_on_and_a_crash_is_not_taken_for_one(tmp_pat
         start("raise SystemExit('airwaytree: Caf\\xe9 is empty.')", tmp_path, monkeypatch).wait()
     with pytest.raises(RuntimeError, match="stopped unexpectedly"):
         start("1 / 0", tmp_path, monkeypatch).wait()
+
+
+def test_the_worker_starts_without_slicers_libraries():
+    code = "import sys, airwaytree.scene.worker; print(*{'slicer', 'vtkmodules'} & set(sys.modules))"
+    assert not subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip()
