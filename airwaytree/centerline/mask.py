@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from airwaytree.arrays import Floats, Indices
+from airwaytree.arrays import Flags, Floats, Indices, Vectors
 from airwaytree.centerline.runs import expand
 from airwaytree.errors import InputError
 from airwaytree.tree import Note
@@ -72,6 +72,14 @@ class Mask:
     @property
     def volume_mm3(self) -> float:
         return len(self) * abs(float(np.linalg.det(self.ijk_to_ras)))
+
+    def contains(self, points: Vectors) -> Flags:
+        """Whether the voxel at each RAS point is foreground."""
+        to_ijk = np.linalg.inv(self.ijk_to_ras)
+        ijk = np.rint(points @ to_ijk[:3, :3].T + to_ijk[:3, 3]).astype(np.int64)
+        voxels = ijk @ [1, self.size[0], self.size[0] * self.size[1]]
+        in_a_run = np.searchsorted(self.starts, voxels, "right") > np.searchsorted(self.stops, voxels, "right")
+        return in_a_run & ((ijk >= 0) & (ijk < self.size)).all(axis=-1)
 
     def with_note(self, note: Note) -> "Mask":
         return replace(self, notes=(*self.notes, note))

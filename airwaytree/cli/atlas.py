@@ -9,10 +9,10 @@ from airwaytree.cli import progress
 from airwaytree.cli.notes import tell
 from airwaytree.cli.options import count
 from airwaytree.errors import InputError
+from airwaytree.height import height_notes
 from airwaytree.labeling import Atlas, LabelledTree, build_atlas, bundled_atlas, read_atlas, write_atlas
 from airwaytree.labeling.building.teaching import STEPS
 from airwaytree.study import load_trees
-from airwaytree.study.inputs.case import height_notes
 from airwaytree.study.inputs.tree_file import atlas_of
 
 

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 from pathlib import Path
 
+from airwaytree.centerline import read_mask
 from airwaytree.cli import progress
 from airwaytree.cli.notes import tell
 from airwaytree.errors import InputError
@@ -85,8 +86,6 @@ def _with_lowest_ratio(cases: list[LoadedTree], count: int) -> list[LoadedTree]:
 
 def _termination(cases: list[LoadedTree], lung: str) -> dict[str, dict]:
     """The weights under each prior, and the share of these trees' own decisions that they explain."""
-    from airwaytree.centerline import read_mask
-
     shared = None if lung == "manifest" else GrowthSpace.of(None if lung == "built-in" else read_mask(lung, "1-"))
     observed = []
     for case in cases:

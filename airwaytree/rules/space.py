@@ -44,12 +44,7 @@ class GrowthSpace:
                 f"Give a mask of {LUNG_LITRES[0]:g} to {LUNG_LITRES[1]:g} litres within {MAX_EXTENT_MM} mm."
             )
         centres = _cell_centres(outline.min(axis=0), outline.max(axis=0))
-        ras_to_ijk = np.linalg.inv(lung.ijk_to_ras)
-        ijk = np.rint(centres @ ras_to_ijk[:3, :3].T + ras_to_ijk[:3, 3]).astype(np.intp)
-        voxels = ijk @ np.cumprod([1, *lung.size[:2]])
-        run = np.searchsorted(lung.starts, voxels, side="right") - 1
-        on_grid = ((ijk >= 0) & (ijk < lung.size)).all(axis=-1)
-        return cls(on_grid & (run >= 0) & (voxels < lung.stops[run]), centres[0, 0, 0])
+        return cls(lung.contains(centres), centres[0, 0, 0])
 
     def cells(self, points: Vectors) -> Indices:
         """The flat index of each point's cell. Points far outside land in the margin."""

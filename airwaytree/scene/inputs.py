@@ -18,7 +18,7 @@ from airwaytree.centerline.runs import merge
 from airwaytree.centerline.scanning import ValueRuns, chunks_of, scan
 from airwaytree.errors import InputError
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.labelmaps import LABELMAP, labelmap
+from airwaytree.scene.labelmaps import LABELMAP, labelmap, layer_images
 
 SEGMENTATION = "vtkMRMLSegmentationNode"
 _LUNG = re.compile(r"lung|lobe|^[lr][uml]l$", re.IGNORECASE)
@@ -117,7 +117,7 @@ def _layers(node: Any) -> tuple[Mask, Callable[[int], ValueRuns], dict[str, Stor
         segmentation = slicer.vtkSegmentation()
         segmentation.DeepCopy(node.GetSegmentation())
         segmentation.CreateRepresentation(LABELMAP)
-    images = [segmentation.GetLayerDataObject(n, LABELMAP) for n in range(segmentation.GetNumberOfLayers(LABELMAP))]
+    images = layer_images(segmentation)
     filled = [image for image in images if image is not None and not image.IsEmpty()]
     if not filled:
         raise InputError(_("{name} is empty. Segment the airways first.").format(name=node.GetName()))

@@ -25,14 +25,18 @@ def labelmap(mask: Mask, values: np.ndarray) -> Any:
     return image
 
 
+def layer_images(segmentation: Any) -> list[Any]:
+    return [segmentation.GetLayerDataObject(n, LABELMAP) for n in range(segmentation.GetNumberOfLayers(LABELMAP))]
+
+
 def fill_segmentation(node: Any, mask: Mask, values: np.ndarray, segments: Sequence[Segment]) -> None:
     """Replace a segmentation's content with segments that share one labelmap."""
     segmentation, image = node.GetSegmentation(), labelmap(mask, values)
     whole_grid = [limit for side in mask.size for limit in (0, side - 1)]
     matrix = slicer.util.vtkMatrixFromArray(mask.ijk_to_ras)
     with slicer.util.NodeModify(node):
-        for layer in range(segmentation.GetNumberOfLayers(LABELMAP)):
-            _empty(segmentation.GetLayerDataObject(layer, LABELMAP))
+        for old in layer_images(segmentation):
+            _empty(old)
         segmentation.RemoveAllSegments()
         geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(matrix, whole_grid)
         segmentation.SetConversionParameter(_REFERENCE_GEOMETRY, geometry)

@@ -8,7 +8,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import SEGMENTATION, segment_names
-from airwaytree.scene.labelmaps import LABELMAP, fill_segmentation
+from airwaytree.scene.labelmaps import fill_segmentation, layer_images
 from airwaytree.study import Analysis, segmentation_of
 from airwaytree.study.digests import digest
 
@@ -36,8 +36,7 @@ def edited_named_segments(case: SceneCase) -> Any:
     node = case.results().get(_ROLE)
     if node is None or not node.GetAttribute(_AS_DRAWN):
         return None
-    segmentation = node.GetSegmentation()
-    images = [segmentation.GetLayerDataObject(n, LABELMAP) for n in range(segmentation.GetNumberOfLayers(LABELMAP))]
+    images = layer_images(node.GetSegmentation())
     layers = [vtk_to_numpy(image.GetPointData().GetScalars()) for image in images if image and not image.IsEmpty()]
     return None if _signature(node, layers) == node.GetAttribute(_AS_DRAWN) else node
 

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from airwaytree.centerline import Mask, extract
 from airwaytree.errors import InputError
-from airwaytree.rules import bundled_model
+from airwaytree.rules import bundled_model, grow_tree
 from airwaytree.scene.choices import Choices
 from airwaytree.scene.packing import Packed, pack, unpack
 from airwaytree.scene.solving import solve
+from airwaytree.study import write_report
 from airwaytree.study.settings import Point
 
 # The files in the folder. The detail is the seed to grow from, or the title of the report.
@@ -29,13 +30,9 @@ def main(task: str, folder: Path) -> None:
     if task == "extract" and mask is not None:
         (folder / RESULT).write_text(extracted(mask, choices.root))
     elif task == "grow":
-        from airwaytree.rules import grow_tree
-
         grown = grow_tree(choices.rule_model() or bundled_model(), mask, seed=int(detail))
         (folder / RESULT).write_text(pack(Packed(grown.tree)))
     else:
-        from airwaytree.study import write_report
-
         write_report(folder / RESULT, solve(packed, choices), detail, choices.lung_volume_mm3)
 
 

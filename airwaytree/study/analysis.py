@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from airwaytree.arrays import Indices, listed
 from airwaytree.centerline import Extraction, extract, read_mask
+from airwaytree.height import height_notes
 from airwaytree.labeling import Naming, name_bronchi
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches
 from airwaytree.rules import RuleAssignment, RuleModel, assign_rules, bundled_model
-from airwaytree.study.inputs.case import height_notes
 from airwaytree.study.inputs.tree_file import file_notes, other_settings_notes, read_tree_input, settings_for
 from airwaytree.study.settings import DEFAULTS, Settings
 from airwaytree.study.spreadsheet import Table

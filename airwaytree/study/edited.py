@@ -6,7 +6,7 @@ from airwaytree.errors import InputError
 from airwaytree.labeling.nomenclature import BRONCHI, lineage, parse
 from airwaytree.labeling.pins import consistent_pins
 from airwaytree.study.analysis import analyze_tree
-from airwaytree.study.inputs.tree_file import atlas_of, file_notes, method_of, read_tree_input, settings_for
+from airwaytree.study.inputs.tree_file import file_notes, method_of, read_tree_input, settings_for, used_own_atlas
 from airwaytree.study.settings import Settings
 from airwaytree.tree import Note, StoredTree, apply_corrections
 
@@ -49,7 +49,7 @@ def _columns_follow(stored: StoredTree, all_pins: dict[int, str]) -> bool:
 
 
 def _named_again(stored: StoredTree, path: Path) -> tuple[StoredTree, list[Note]]:
-    if atlas_of(stored).startswith("custom"):  # the bundled atlas could change names that the user has checked
+    if used_own_atlas(stored):  # the bundled atlas could change names that the user has checked
         raise InputError("it was named with your own atlas. Run analyze again with that --atlas, and give its result.")
     analysis = analyze_tree(stored.tree, settings_for(stored, Settings(method=method_of(stored))), stored.corrections)
     kept = analysis.tree.ids.tolist()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Floats, Vectors
+from airwaytree.arrays import Floats
 from airwaytree.centerline import Mask, read_mask
 from airwaytree.errors import InputError
 from airwaytree.morphometry import measure_branches
@@ -44,18 +44,10 @@ def checked_volume_mm3(lungs: Mask, tree: Tree) -> float:
         )
     tips = tree.ends[(tree.child_counts == 0) & ~tree.leaked]
     # A lung mask often leaves out the airways themselves, so look around each tip.
-    in_lung = _inside(lungs, tips[:, None] + _REACH_MM * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])).any(axis=1)
+    in_lung = lungs.contains(tips[:, None] + _REACH_MM * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])).any(axis=1)
     if in_lung.sum() < _LEAST_SHARE_OF_TIPS * len(tips):
         raise InputError(
             f"Only {in_lung.mean():.0%} of the airways end in {lungs.source}. Give a mask of both lungs from the same "
             "scan, with the scan's header."
         )
     return float(lungs.volume_mm3)
-
-
-def _inside(mask: Mask, points: Vectors) -> Flags:
-    to_ijk = np.linalg.inv(mask.ijk_to_ras)
-    ijk = np.rint(points @ to_ijk[:3, :3].T + to_ijk[:3, 3]).astype(np.int64)
-    voxels = ijk @ [1, mask.size[0], mask.size[0] * mask.size[1]]
-    in_a_run = np.searchsorted(mask.starts, voxels, "right") > np.searchsorted(mask.stops, voxels, "right")
-    return in_a_run & ((ijk >= 0) & (ijk < mask.size)).all(axis=-1)

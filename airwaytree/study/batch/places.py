@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from airwaytree.study.digests import digest, input_digest
@@ -40,16 +41,27 @@ def choose_folders(cases: Sequence[Case], keys: Sequence[str], out: Path) -> lis
     chosen = {index: by_key[key] for index, key in enumerate(keys) if key in by_key}
     choices = [_choices(case, key) for case, key in zip(cases, keys, strict=True)]
 
+    content_of = cache(_content)  # an input may be compared with many folders
+
+    def was_in(case: Case, name: str) -> bool:
+        """Whether that folder's run saw this very file, in another place or under another name."""
+        content = content_of(case.source)
+        return content is not None and content == owners[name].get("content")
+
     unclaimed = set(owners) - set(chosen.values())
     for index, case in enumerate(cases):
         for name in choices[index]:
-            if index not in chosen and name in unclaimed and _was_moved(case, owners[name]):
+            if index not in chosen and name in unclaimed and was_in(case, name):
                 chosen[index] = name
                 unclaimed.remove(name)
 
     for name in sorted(unclaimed):  # a case that was renamed must not lose its corrections
         if users_trees(ResultFolder(out / name)):
-            heirs = [i for i, case in enumerate(cases) if i not in chosen and _is_same_scan(case, owners[name])]
+            heirs = [
+                i
+                for i, case in enumerate(cases)
+                if i not in chosen and _may_be_one_subject(case, owners[name]) and was_in(case, name)
+            ]
             if len(heirs) == 1:
                 chosen[heirs[0]] = name
 
@@ -84,11 +96,9 @@ def _usable(name: str) -> str:
     return f"_{name}" if not name or _WINDOWS_DEVICES.fullmatch(name) else name
 
 
-def _was_moved(case: Case, owner: dict[str, object]) -> bool:
-    """Whether an earlier run saw this very file in another place or under another name."""
-    return case.source.is_file() and owner.get("content") == input_digest(case.source)
+def _content(source: Path) -> str | None:
+    return input_digest(source) if source.is_file() else None
 
 
-def _is_same_scan(case: Case, owner: dict[str, object]) -> bool:
-    subjects = {case.subject, str(owner.get("subject") or "")} - {""}
-    return len(subjects) < 2 and _was_moved(case, owner)
+def _may_be_one_subject(case: Case, owner: dict[str, object]) -> bool:
+    return len({case.subject, str(owner.get("subject") or "")} - {""}) < 2

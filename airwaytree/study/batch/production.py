@@ -9,7 +9,7 @@ from airwaytree.study.analysis import Analysis, analyze
 from airwaytree.study.batch.task import Task
 from airwaytree.study.checks import ABOUT_INPUTS
 from airwaytree.study.inputs.case import stored_measure
-from airwaytree.study.inputs.tree_file import all_corrections, unpinned_notes
+from airwaytree.study.inputs.tree_file import all_corrections, read_tree_input, unpinned_notes
 from airwaytree.study.outputs import write_files
 from airwaytree.study.ratio import lung_volume_mm3
 from airwaytree.study.report import write_report
@@ -42,11 +42,15 @@ def produce(task: Task, results: ResultFolder, edits: list[Path], record: dict[s
 
 
 def _analyze_with_edits(task: Task, edits: list[Path], tree_name: str) -> Analysis:
+    corrections, unpinned = [], []
     try:
-        corrections = list(dict.fromkeys(correction for path in edits for correction in all_corrections(path)))
+        for path in edits:
+            stored = read_tree_input(path)
+            corrections += all_corrections(path, stored)
+            unpinned += unpinned_notes(path, stored)
     except InputError as error:
         raise InputError(f"Your corrections in {task.folder} cannot be applied: {error}") from error
-    analysis = analyze(task.case.source, task.case.settings(task.settings), corrections)
+    analysis = analyze(task.case.source, task.case.settings(task.settings), list(dict.fromkeys(corrections)))
     if not edits:
         return analysis
     note = Note(
@@ -54,7 +58,7 @@ def _analyze_with_edits(task: Task, edits: list[Path], tree_name: str) -> Analys
         f"Your edited {' and '.join(path.name for path in edits)} was left as it is. Only pinned names and listed "
         f"deletions carry over to {tree_name} and the other results. {analysis.applied()}",
     )
-    return analysis.with_notes([note, *(n for path in edits for n in unpinned_notes(path, read_stored_tree(path)))])
+    return analysis.with_notes([note, *unpinned])
 
 
 def _lung_volume(task: Task, analysis: Analysis) -> float | None:

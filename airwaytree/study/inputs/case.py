@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from airwaytree.centerline import IMAGE_SUFFIXES
-from airwaytree.height import ADULT_CM
 from airwaytree.study.settings import Settings
-from airwaytree.tree import Note
 
 
 @dataclass(frozen=True)
@@ -48,13 +46,3 @@ def stored_measure(stored: Mapping[str, Any], key: str) -> float | None:
     """A height, volume or count that an earlier run wrote down."""
     value = stored.get(key)
     return float(value) if isinstance(value, int | float) and 0 < value < 1e9 else None
-
-
-def height_notes(height_cm: float | None) -> list[Note]:
-    if height_cm is None or ADULT_CM[0] <= height_cm <= ADULT_CM[1]:
-        return []
-    message = (
-        f"A height of {height_cm:g} cm is implausible for an adult, and the paper's method scales the tree by it. "
-        "Check that it is in centimetres, not inches."
-    )
-    return [Note("implausible-height", message)]

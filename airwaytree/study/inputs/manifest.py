@@ -7,7 +7,7 @@ import unicodedata
 from pathlib import Path
 
 from airwaytree.errors import InputError
-from airwaytree.height import POSSIBLE_CM
+from airwaytree.height import is_possible_height
 from airwaytree.study.inputs.case import Case, name_of
 
 MAX_BYTES = 20_000_000
@@ -96,7 +96,7 @@ def _case(cells: dict[str, str], manifest: Path, line: int, overfull: bool) -> C
         problem = "it has more cells than the header. Put quotes around any value that holds the separator."
     elif "mask" not in cells:
         problem = "it names no mask. Fill in the mask column or remove the row."
-    elif height is not None and not POSSIBLE_CM[0] <= height <= POSSIBLE_CM[1]:
+    elif not is_possible_height(height):
         problem = f"{cells['height']!r} is not a height in centimetres. Write it like 172, or leave it empty."
     source = beside_manifest(cells["mask"]) if "mask" in cells else manifest
     return Case(

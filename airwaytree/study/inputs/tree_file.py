@@ -45,9 +45,12 @@ def atlas_of(stored: StoredTree) -> str:
     return _made_by(stored, "atlas", str)
 
 
-def all_corrections(path: Path) -> list[Correction]:
+def used_own_atlas(stored: StoredTree) -> bool:
+    return atlas_of(stored).startswith("custom")
+
+
+def all_corrections(path: Path, stored: StoredTree) -> list[Correction]:
     """Those behind a stored tree, with the deletions already made, to apply to a fresh extraction of its mask."""
-    stored = read_tree_input(path)
     try:
         points = [(float(r), float(a), float(s)) for r, a, s in stored.header.get("deleted", ())]
     except (TypeError, ValueError, OverflowError) as error:
@@ -66,7 +69,7 @@ def file_notes(path: Path, stored: StoredTree) -> list[Note]:
 def other_settings_notes(path: Path, stored: StoredTree, settings: Settings) -> list[Note]:
     """Where the defaults may give other names than the file has."""
     lapsed = {
-        "--atlas": atlas_of(stored).startswith("custom") and settings.atlas is None,
+        "--atlas": used_own_atlas(stored) and settings.atlas is None,
         "--method": method_of(stored) != settings.method == Settings.method,
     }
     return [
