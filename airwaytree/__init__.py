@@ -1,32 +1,17 @@
 """Centerline trees, branching rules and bronchus names from CT airway segmentations."""
 
-from importlib import import_module
-from typing import Any
+from airwaytree.exports import lazy_exports
 
 __version__ = "0.2.0"
 
-# Each name is imported on first use, so that `airwaytree --help` and Slicer's start-up stay quick.
 _HOMES = {
-    "InputError": "errors",
-    "Tree": "tree",
-    "read_tree": "tree",
-    "write_tree": "tree",
-    "extract_tree": "centerline",
-    "geodesic_distance": "treespace",
-    "name_bronchi": "labeling",
-    "Settings": "study",
-    "analyze": "study",
-    "analyze_tree": "study",
-    "find_route": "study",
-    "load_trees": "study",
-    "run_study": "study",
-    "write_case": "study",
-    "write_report": "study",
+    "errors": ["InputError"],
+    "tree": ["Tree", "read_tree", "write_tree"],
+    "centerline": ["extract_tree"],
+    "treespace": ["geodesic_distance"],
+    "labeling": ["name_bronchi"],
+    "study": ["Settings", "analyze", "analyze_tree", "find_route", "load_trees", "run_study", "write_case"],
+    "report": ["write_report"],
 }
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__all__ = [name for names in _HOMES.values() for name in names]
+__getattr__ = lazy_exports(__name__, **_HOMES)  # so that `airwaytree --help` and Slicer's start-up stay quick

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from airwaytree.centerline import extract, extract_tree, read_mask
+from airwaytree.centerline import extract, extract_tree
+from airwaytree.images import read_mask
 from Testing.benchmarks.inputs import deep_masks
 from Testing.centerline.phantoms import SPACINGS, dents, errors, matching, random_tubes, touching_tips, tunnel, voxelise
 from Testing.centerline.thinning import points_outside, shares_covered, thinned

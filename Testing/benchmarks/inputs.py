@@ -10,7 +10,7 @@ import SimpleITK as sitk
 
 from airwaytree import Tree, analyze_tree, write_tree
 from airwaytree.arrays import unit
-from airwaytree.centerline import rasterise
+from airwaytree.images import rasterise
 from airwaytree.labeling import bundled_atlas, write_atlas
 from airwaytree.synthetic import synthetic_airways
 from Testing.labeling.helpers import synthetic

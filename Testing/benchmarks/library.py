@@ -14,10 +14,11 @@ from airwaytree import (
     write_report,
     write_tree,
 )
+from airwaytree.growth import grow_tree
 from airwaytree.labeling import build_atlas, bundled_atlas, read_atlas
 from airwaytree.labeling.scoring.evaluation import score
 from airwaytree.morphometry import measure_bifurcations, measure_branches
-from airwaytree.rules import assign_rules, bundled_model, fit_rules, grow_tree
+from airwaytree.rules import assign_rules, bundled_model, fit_rules
 from airwaytree.tree import write_graphml, write_polydata
 from Testing.benchmarks import inputs
 from Testing.benchmarks.inputs import analysis_of, atlas_file, labelled_trees, mask_file, new_folder, tree_file

@@ -10,10 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from airwaytree.centerline import extract_tree, rasterise
+from airwaytree.centerline import extract_tree
+from airwaytree.growth import grow_tree
+from airwaytree.growth.experiments import BASELINE, EXPERIMENTS, FOUR_RULES
+from airwaytree.images import rasterise
 from airwaytree.morphometry import measure_bifurcations
-from airwaytree.rules import fit_rules, grow_tree
-from airwaytree.rules.experiments import BASELINE, EXPERIMENTS, FOUR_RULES
+from airwaytree.rules import fit_rules
 from airwaytree.rules.forest import Forest
 from airwaytree.rules.inference import infer
 from airwaytree.rules.metrics import parameter_errors

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 import slicer
 
-from airwaytree.centerline import Segment, rasterise, read_mask
+from airwaytree.images import Segment, rasterise, read_mask
 from airwaytree.scene import headless
 from airwaytree.scene.drawing import GROUPS
 from airwaytree.scene.inputs import SEGMENTATION

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from airwaytree.centerline import Segment, extract, read_mask, write_segmentation
+from airwaytree.centerline import extract
+from airwaytree.images import Segment, read_mask, write_segmentation
 from Testing.centerline.phantoms import random_tubes, voxelise
 
 slicer = pytest.importorskip("slicer")

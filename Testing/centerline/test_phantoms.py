@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from airwaytree.centerline import extract, extract_tree, rasterise, read_mask
+from airwaytree.centerline import extract, extract_tree
 from airwaytree.errors import InputError
+from airwaytree.images import rasterise, read_mask
 from airwaytree.morphometry import measure_branches
 from airwaytree.synthetic import synthetic_airways
 from airwaytree.tree import Tree

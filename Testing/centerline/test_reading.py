@@ -10,8 +10,9 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from airwaytree.centerline import NotAMaskError, Segment, extract_tree, read_mask, write_segmentation
+from airwaytree.centerline import extract_tree
 from airwaytree.errors import InputError
+from airwaytree.images import NotAMaskError, Segment, read_mask, write_segmentation
 from Testing.centerline.phantoms import random_tubes, voxelise
 from Testing.fuzzing import read_or_refuse
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from airwaytree.centerline import extract, extract_tree, read_mask
+from airwaytree.centerline import extract, extract_tree
+from airwaytree.images import read_mask
 from airwaytree.morphometry import measure_branches
 from Testing.centerline.phantoms import flags
 from Testing.centerline.thinning import points_outside

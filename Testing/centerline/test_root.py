@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from airwaytree.centerline import extract, extract_tree, rasterise, read_mask
-from airwaytree.centerline.runs import merge
+from airwaytree.centerline import extract, extract_tree
 from airwaytree.errors import InputError
+from airwaytree.images import rasterise, read_mask
+from airwaytree.images.runs import merge
 from airwaytree.synthetic import synthetic_airways
 from Testing.centerline.phantoms import FINE, Y, flags, tubes, voxelise
 from Testing.labeling.helpers import only

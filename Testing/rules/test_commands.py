@@ -6,9 +6,10 @@ import pytest
 import SimpleITK as sitk
 
 from airwaytree.cli.main import main
-from airwaytree.rules import grow_tree, read_model, write_model
-from airwaytree.rules.experiments import BASELINE
-from airwaytree.rules.growth import PAPER_WEIGHTS
+from airwaytree.growth import grow_tree
+from airwaytree.growth.experiments import BASELINE
+from airwaytree.growth.growing import PAPER_WEIGHTS
+from airwaytree.rules import read_model, write_model
 from airwaytree.rules.metrics import parameter_errors
 from airwaytree.tree import read_stored_tree, write_tree
 from Testing.rules.cohorts import box_lungs

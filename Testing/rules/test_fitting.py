@@ -8,9 +8,9 @@ import pytest
 from scipy.stats import invgamma, norm
 
 from airwaytree.errors import InputError
+from airwaytree.growth.experiments import BASELINE, EXPERIMENTS
 from airwaytree.rules import assign_rules, fit_rules
 from airwaytree.rules.em import ExpectationMaximisation
-from airwaytree.rules.experiments import BASELINE, EXPERIMENTS
 from airwaytree.rules.fitting import _split
 from airwaytree.rules.forest import Forest
 from airwaytree.rules.metrics import parameter_errors

@@ -3,16 +3,18 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.distance import cdist
 
-from airwaytree.centerline import extract_tree, rasterise, read_mask
+from airwaytree.centerline import extract_tree
 from airwaytree.errors import InputError
+from airwaytree.growth import fit_termination_weights, grow_tree, observe_terminations
+from airwaytree.growth.experiments import BASELINE, EXPERIMENTS
+from airwaytree.growth.growing import PAPER_WEIGHTS
+from airwaytree.growth.space import GrowthSpace, Perception, built_in_lungs
+from airwaytree.growth.termination import PRIORS, Terminations
+from airwaytree.images import rasterise, read_mask
 from airwaytree.morphometry import measure_bifurcations
-from airwaytree.rules import fit_rules, fit_termination_weights, grow_tree, observe_terminations
+from airwaytree.rules import fit_rules
 from airwaytree.rules.emissions import as_measured
-from airwaytree.rules.experiments import BASELINE, EXPERIMENTS
-from airwaytree.rules.growth import PAPER_WEIGHTS
 from airwaytree.rules.metrics import parameter_errors
-from airwaytree.rules.space import GrowthSpace, Perception, built_in_lungs
-from airwaytree.rules.termination import PRIORS, Terminations
 from Testing.rules.cohorts import THREE_RULES, box_lungs
 
 

@@ -4,8 +4,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+from airwaytree.growth.experiments import BASELINE, FOUR_RULES
 from airwaytree.rules import metrics
-from airwaytree.rules.experiments import BASELINE, FOUR_RULES
 
 
 @pytest.mark.parametrize(("means", "paper"), [([10, 20, 40], 42), ([15, 30, 60], 10.5), ([17.5, 35, 70], 2.625)])

@@ -4,8 +4,8 @@ import SimpleITK as sitk
 import slicer
 import vtk
 
-from airwaytree.centerline import read_mask
 from airwaytree.errors import InputError
+from airwaytree.images import read_mask
 from airwaytree.scene.inputs import read_airways, read_lungs
 from Testing.scene.fixtures import (
     add_labelmap,

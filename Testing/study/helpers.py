@@ -3,7 +3,7 @@ import json
 
 import SimpleITK as sitk
 
-from airwaytree.centerline import rasterise
+from airwaytree.images import rasterise
 from airwaytree.synthetic import synthetic_airways
 from airwaytree.tree import write_tree
 

@@ -8,12 +8,12 @@ import pytest
 import SimpleITK as sitk
 
 from airwaytree import InputError, Tree
-from airwaytree.centerline import read_mask
 from airwaytree.cli.main import main
+from airwaytree.images import read_mask
 from airwaytree.labeling.nomenclature import describe
+from airwaytree.morphometry.ratios import RATIO_COLUMN, checked_volume_mm3
 from airwaytree.study import airway_to_lung_ratio, analyze, analyze_tree, load_trees, run_study, segmentation_of
 from airwaytree.study.checks import things_to_check
-from airwaytree.study.ratio import RATIO_COLUMN, checked_volume_mm3
 from airwaytree.study.summary import bronchus_rows, case_row
 from Testing.study.helpers import rows_of, save_mask, save_tree
 

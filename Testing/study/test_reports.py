@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from airwaytree import Tree
+from airwaytree.report.cohort_page import outlier_scores, write_cohort_page
+from airwaytree.report.picture import FRONT, LEFT, RIGHT
+from airwaytree.report.shading import shade
 from airwaytree.study import analyze_tree, find_route, run_study, write_report
-from airwaytree.study.batch.cohort_page import outlier_scores, write_cohort_page
-from airwaytree.study.report.picture import FRONT, LEFT, RIGHT
-from airwaytree.study.report.shading import shade
 from airwaytree.study.summary import case_row
 from Testing.study.helpers import rows_of, save_tree
 

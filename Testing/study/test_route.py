@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from airwaytree import InputError, Tree
-from airwaytree.centerline import rasterise
 from airwaytree.cli.main import main
+from airwaytree.images import rasterise
 from airwaytree.study import analyze, analyze_tree, find_route
 from Testing.study.helpers import save_tree
 

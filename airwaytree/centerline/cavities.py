@@ -3,8 +3,8 @@
 import numpy as np
 
 from airwaytree.arrays import Indices
-from airwaytree.centerline.graphs import components
-from airwaytree.centerline.runs import expand, overlaps
+from airwaytree.graphs import components
+from airwaytree.images.runs import expand, overlaps
 
 MAX_HOLE_MM = 12.0
 MIN_OPEN_VOXELS = 10  # fewer, and open to the outside, is a dimple in the wall

@@ -9,9 +9,9 @@ from itertools import product
 import numpy as np
 
 from airwaytree.arrays import Floats, Indices, Vectors
-from airwaytree.centerline.graphs import Graph
 from airwaytree.centerline.lumen import Lumen
 from airwaytree.centerline.voxel_set import VoxelSet
+from airwaytree.graphs import Graph
 
 COARSE_MM = 1.1  # along an axis with longer voxels, cells are one voxel long
 _STEPS = np.array([step[::-1] for step in product((-1, 0, 1), repeat=3) if any(step)])

@@ -7,11 +7,11 @@ import numpy as np
 from airwaytree.arrays import Flags, Indices, Vectors, unit
 from airwaytree.centerline.axes import centre_axes, end_lines
 from airwaytree.centerline.ends import fit_forks, fit_tips, join
-from airwaytree.centerline.graphs import follow
 from airwaytree.centerline.lumen import Lumen
 from airwaytree.centerline.profiles import resampled, smoothed
 from airwaytree.centerline.pruning import find_spurs
 from airwaytree.centerline.skeleton import THIN_VOXELS, Skeleton
+from airwaytree.graphs import follow
 from airwaytree.tree import Tree
 
 FORK_RADII = 1.7  # this close to a fork the lumens are merged, and their centroids say little

@@ -13,9 +13,7 @@ from airwaytree.centerline.curves import fit_curves
 from airwaytree.centerline.leaks import find_leaks
 from airwaytree.centerline.loops import cut_loops, find_contacts, ways_across
 from airwaytree.centerline.lumen import lumen_of
-from airwaytree.centerline.mask import Mask
 from airwaytree.centerline.placing import branches_of_cells, placed_in_lumen
-from airwaytree.centerline.reading import read_mask
 from airwaytree.centerline.reporting import leak_notes, left_out_notes, narrowing_notes, repair_notes, stub_notes
 from airwaytree.centerline.root import Root, find_root
 from airwaytree.centerline.sections import with_sections
@@ -23,6 +21,8 @@ from airwaytree.centerline.skeleton import Skeleton, without_end_caps
 from airwaytree.centerline.tracing import routes_and_tips, trace
 from airwaytree.centerline.trunk import with_plain_trunk
 from airwaytree.errors import InputError
+from airwaytree.images.mask import Mask
+from airwaytree.images.reading import read_mask
 from airwaytree.tree import Tree
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from airwaytree.arrays import Floats, Indices, Vectors, unit
-from airwaytree.centerline.graphs import follow
 from airwaytree.centerline.skeleton import Skeleton
+from airwaytree.graphs import follow
 
 
 class Inlets(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Vectors
-from airwaytree.centerline.choosing import MAX_SHARE_OF_BOX
+from airwaytree.images.choosing import MAX_SHARE_OF_BOX
 from airwaytree.tree import Tree
 
 BLOB_WIDENING = 1.7  # bronchi narrow on the way out

@@ -8,9 +8,9 @@ import numpy as np
 
 from airwaytree.arrays import Floats, Indices, Vectors, unit
 from airwaytree.centerline.cells import Cells
-from airwaytree.centerline.graphs import components, follow
 from airwaytree.centerline.skeleton import Skeleton
 from airwaytree.centerline.tracing import MIN_REACH
+from airwaytree.graphs import components, follow
 
 MIN_LOOP_RADII = 10.0  # a loop shorter than this many of its widest radius goes round a hole in one lumen
 MAX_LOOPS = 150  # more is a leak, where any cut is as good as another

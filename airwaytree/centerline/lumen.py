@@ -11,8 +11,8 @@ import numpy as np
 
 from airwaytree.arrays import AXIS_TURNS, Flags, Floats, Indices, Vectors
 from airwaytree.centerline.cavities import find_cavities
-from airwaytree.centerline.mask import LPS_FROM_RAS, Mask
 from airwaytree.centerline.voxel_set import VoxelSet
+from airwaytree.images.mask import LPS_FROM_RAS, Mask
 
 MARGIN = 4  # voxels of background around the box, so that neighbours never wrap round
 SPACING_BITS = 12  # what survives of a spacing in any file format

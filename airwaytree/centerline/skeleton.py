@@ -7,7 +7,7 @@ import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors
 from airwaytree.centerline.cells import Cells
-from airwaytree.centerline.graphs import depth_first
+from airwaytree.graphs import depth_first
 from airwaytree.tree import Tree
 
 THIN_VOXELS = 1.5  # a tube of less radius has no cap to speak of

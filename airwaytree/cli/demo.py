@@ -6,9 +6,9 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from airwaytree.errors import InputError
+from airwaytree.report.picture import tree_figure
 from airwaytree.storage import replacing
 from airwaytree.study import analyze, run_study
-from airwaytree.study.report.picture import tree_figure
 from airwaytree.study.results.folder import ResultFolder
 from airwaytree.study.results.layout import REPORT, newest_tree
 from airwaytree.synthetic import synthetic_mask

@@ -7,7 +7,7 @@ import numpy as np
 
 from airwaytree.cli import progress
 from airwaytree.errors import InputError
-from airwaytree.rules.experiments import (
+from airwaytree.growth.experiments import (
     EXPERIMENTS,
     PAPER_WEIGHT_ERRORS,
     TRAINING_TREES,
@@ -15,7 +15,7 @@ from airwaytree.rules.experiments import (
     Outcome,
     run_experiment,
 )
-from airwaytree.rules.termination import PRIORS
+from airwaytree.growth.termination import PRIORS
 
 GROUPS = list(dict.fromkeys(experiment.group for experiment in EXPERIMENTS))
 _HEADINGS = (

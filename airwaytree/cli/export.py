@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
-from airwaytree.centerline import IMAGE_SUFFIXES
 from airwaytree.cli.notes import tell
 from airwaytree.errors import InputError
+from airwaytree.images import IMAGE_SUFFIXES
 from airwaytree.morphometry import measure_branches
 from airwaytree.study.edited import read_corrected_tree
 from airwaytree.study.results.layout import tree_or_file

@@ -5,16 +5,16 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from airwaytree.centerline import read_mask
 from airwaytree.cli import progress
 from airwaytree.cli.notes import tell
 from airwaytree.errors import InputError
+from airwaytree.growth.space import GrowthSpace
+from airwaytree.growth.termination import PRIORS, Terminations, fit_termination_weights, observe_terminations
+from airwaytree.images import read_mask
 from airwaytree.morphometry import measure_bifurcations
 from airwaytree.rules import EMISSIONS, ENGINES, LIKELIHOODS, Fit, fit_rules, write_model
 from airwaytree.rules.fitting import DEFAULT_RULES
 from airwaytree.rules.model import MAX_RULES
-from airwaytree.rules.space import GrowthSpace
-from airwaytree.rules.termination import PRIORS, Terminations, fit_termination_weights, observe_terminations
 from airwaytree.study import LoadedTree, load_trees
 from airwaytree.study.spreadsheet import write_table
 from airwaytree.study.workers import available_cores
@@ -106,7 +106,7 @@ def _write(folder: Path, fit: Fit, plot: bool) -> None:
     write_table(folder / "transitions.csv", fit.model.transition_table())
     write_table(folder / "bic.csv", fit.bic_table())
     if plot or (folder / "rules.png").exists():  # never leave an earlier model's picture beside this one
-        from airwaytree.rules.figures import write_fit_picture
+        from airwaytree.report.rules_picture import write_fit_picture
 
         write_fit_picture(folder / "rules.png", fit)
 

@@ -6,12 +6,13 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from airwaytree import __version__
-from airwaytree.centerline import rasterise, read_mask
 from airwaytree.cli import progress
 from airwaytree.errors import InputError
-from airwaytree.rules import bundled_model, grow_tree, read_model
-from airwaytree.rules.growth import PAPER_WEIGHTS
-from airwaytree.rules.space import GrowthSpace
+from airwaytree.growth import grow_tree
+from airwaytree.growth.growing import PAPER_WEIGHTS
+from airwaytree.growth.space import GrowthSpace
+from airwaytree.images import rasterise, read_mask
+from airwaytree.rules import bundled_model, read_model
 from airwaytree.storage import replacing
 from airwaytree.tree import write_tree
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from airwaytree.arrays import Floats
-from airwaytree.centerline import Mask
 from airwaytree.errors import InputError
+from airwaytree.images import Mask
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.choices import Choices
 from airwaytree.scene.i18n import tr as _

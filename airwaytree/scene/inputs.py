@@ -11,12 +11,12 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 from airwaytree.arrays import Floats
-from airwaytree.centerline import Mask
-from airwaytree.centerline.choosing import StoredSegment, choose_segments, choose_values, runs_of_segments
-from airwaytree.centerline.mask import check_size, geometry_notes
-from airwaytree.centerline.runs import merge
-from airwaytree.centerline.scanning import ValueRuns, chunks_of, scan
 from airwaytree.errors import InputError
+from airwaytree.images import Mask
+from airwaytree.images.choosing import StoredSegment, choose_segments, choose_values, runs_of_segments
+from airwaytree.images.mask import check_size, geometry_notes
+from airwaytree.images.runs import merge
+from airwaytree.images.scanning import ValueRuns, chunks_of, scan
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.labelmaps import LABELMAP, labelmap, layer_images
 

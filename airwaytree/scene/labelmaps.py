@@ -7,7 +7,7 @@ import numpy as np
 import slicer
 from vtk.util.numpy_support import numpy_to_vtk
 
-from airwaytree.centerline import Mask, Segment
+from airwaytree.images import Mask, Segment
 
 LABELMAP = "Binary labelmap"
 _REFERENCE_GEOMETRY = "Reference image geometry"

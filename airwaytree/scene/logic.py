@@ -7,6 +7,7 @@ from typing import Any, cast
 import slicer
 
 from airwaytree.errors import InputError
+from airwaytree.morphometry.ratios import checked_volume_mm3
 from airwaytree.scene import worker
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.changes import choices_following_input, input_has_changed, same_voxels
@@ -22,7 +23,6 @@ from airwaytree.scene.packing import Packed, pack
 from airwaytree.scene.solving import solve, unpacked
 from airwaytree.scene.tubes import COLOURING
 from airwaytree.study import Analysis
-from airwaytree.study.ratio import checked_volume_mm3
 
 Nodes = dict[str, Any]  # result nodes by role
 Choose = Callable[[Choices], Choices]  # sets one module's options

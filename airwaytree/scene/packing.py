@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from airwaytree.arrays import Indices
-from airwaytree.centerline import Mask
 from airwaytree.errors import InputError
+from airwaytree.images import Mask
 from airwaytree.tree import Note, Tree
 
 FORMAT_VERSION = 1

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import slicer
 
-from airwaytree.centerline import Segment, read_mask
+from airwaytree.images import Segment, read_mask
 from airwaytree.scene.inputs import SEGMENTATION
 from airwaytree.scene.labelmaps import fill_segmentation
 

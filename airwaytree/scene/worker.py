@@ -6,9 +6,11 @@ python -m airwaytree.scene.worker extract|grow|report FOLDER
 import sys
 from pathlib import Path
 
-from airwaytree.centerline import Mask, extract
+from airwaytree.centerline import extract
 from airwaytree.errors import InputError
-from airwaytree.rules import bundled_model, grow_tree
+from airwaytree.growth import grow_tree
+from airwaytree.images import Mask
+from airwaytree.rules import bundled_model
 from airwaytree.scene.choices import Choices
 from airwaytree.scene.packing import Packed, pack, unpack
 from airwaytree.scene.solving import solve

@@ -1,13 +1,13 @@
 """One case from end to end, studies of many, and their reports."""
 
+from airwaytree.morphometry.ratios import airway_to_lung_ratio
+from airwaytree.planning.route import Route, find_route
+from airwaytree.report import write_report
 from airwaytree.study.analysis import Analysis, analyze, analyze_tree
 from airwaytree.study.batch.running import run_study
 from airwaytree.study.checks import things_to_check
 from airwaytree.study.loading import LoadedTree, load_trees
 from airwaytree.study.outputs import write_case
-from airwaytree.study.ratio import airway_to_lung_ratio
-from airwaytree.study.report import write_report
-from airwaytree.study.route import Route, find_route
 from airwaytree.study.segmentation import segmentation_of
 from airwaytree.study.settings import Settings
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airwaytree.arrays import Indices, listed
-from airwaytree.centerline import Extraction, extract, read_mask
+from airwaytree.centerline import Extraction, extract
 from airwaytree.height import height_notes
+from airwaytree.images import read_mask
 from airwaytree.labeling import Naming, name_bronchi
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches

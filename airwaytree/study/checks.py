@@ -5,8 +5,8 @@ import numpy as np
 from airwaytree.labeling.describing.patterns import NOT_ASSESSABLE, NOT_FOUND
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI, SEGMENTS
+from airwaytree.morphometry.ratios import LEAST_BRANCHES, ratio_diameters
 from airwaytree.study.analysis import Analysis
-from airwaytree.study.ratio import LEAST_BRANCHES, ratio_diameters
 from airwaytree.tree import Note
 
 ROUTINE = ("cavities-filled", "islands-left-out", "loops-cut", "spurs-pruned")  # most masks need these repairs

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from airwaytree.centerline import NotAMaskError, extract_tree
+from airwaytree.centerline import extract_tree
 from airwaytree.errors import InputError
+from airwaytree.images import NotAMaskError
+from airwaytree.morphometry.ratios import airway_to_lung_ratio, lung_volume_mm3
 from airwaytree.study.edited import read_corrected_tree
 from airwaytree.study.inputs.case import Case, stored_measure
 from airwaytree.study.inputs.finding import Inputs, as_list, find_cases
-from airwaytree.study.ratio import airway_to_lung_ratio, lung_volume_mm3
 from airwaytree.study.workers import run_tasks
 from airwaytree.tree import Note, StoredTree
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from airwaytree.centerline import write_segmentation
+from airwaytree.images import write_segmentation
 from airwaytree.study.analysis import Analysis
 from airwaytree.study.provenance import provenance
 from airwaytree.study.results import layout

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from airwaytree.arrays import Indices
-from airwaytree.centerline import Segment
 from airwaytree.errors import InputError
+from airwaytree.images import Segment
 from airwaytree.labeling.nomenclature import BRONCHI, BRONCHUS_SNOMED, Bronchus, describe
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ import numpy as np
 from airwaytree.arrays import Flags
 from airwaytree.labeling.describing.patterns import NOT_FOUND, PRESENT
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES, SEGMENTS
+from airwaytree.morphometry.ratios import RATIO_COLUMN, airway_to_lung_ratio
 from airwaytree.study.analysis import Analysis, analyze_tree
 from airwaytree.study.checks import SHARING_A_STEM, segments_that_are, things_to_check
 from airwaytree.study.provenance import provenance
-from airwaytree.study.ratio import RATIO_COLUMN, airway_to_lung_ratio
 from airwaytree.study.settings import Settings
 from airwaytree.study.spreadsheet import Row
 from airwaytree.tree import Tree

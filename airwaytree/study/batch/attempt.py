@@ -3,8 +3,8 @@
 import os
 from functools import cache
 
-from airwaytree.centerline import NotAMaskError
 from airwaytree.errors import InputError
+from airwaytree.images import NotAMaskError
 from airwaytree.study.batch.production import produce
 from airwaytree.study.batch.task import Outcome, Task
 from airwaytree.study.digests import file_digest, input_digest, input_stamp

@@ -37,7 +37,7 @@ def write_cohort(
         if repeated:
             write_rows(staged / layout.REPRODUCIBILITY, agreement.COLUMNS, agreement_rows)
         if report:
-            from airwaytree.study.batch.cohort_page import write_cohort_page
+            from airwaytree.report.cohort_page import write_cohort_page
 
             write_cohort_page(staged / layout.COHORT_PAGE, cases, agreement_rows)
         if _would_shorten(study, cases):

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from airwaytree.errors import InputError
+from airwaytree.morphometry.ratios import lung_volume_mm3
+from airwaytree.report import write_report
 from airwaytree.study.analysis import Analysis, analyze
 from airwaytree.study.batch.task import Task
 from airwaytree.study.checks import ABOUT_INPUTS
 from airwaytree.study.inputs.case import stored_measure
 from airwaytree.study.inputs.tree_file import all_corrections, read_tree_input, unpinned_notes
 from airwaytree.study.outputs import write_files
-from airwaytree.study.ratio import lung_volume_mm3
-from airwaytree.study.report import write_report
 from airwaytree.study.results import layout
 from airwaytree.study.results.folder import ResultFolder
 from airwaytree.study.summary import bronchus_rows, case_row

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from airwaytree.centerline import IMAGE_SUFFIXES
+from airwaytree.images import IMAGE_SUFFIXES
 from airwaytree.study.settings import Settings
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from airwaytree.centerline import IMAGE_SUFFIXES
 from airwaytree.errors import InputError
+from airwaytree.images import IMAGE_SUFFIXES
 from airwaytree.storage import MAX_JSON_BYTES
 from airwaytree.study.inputs.case import Case, name_of, stored_measure
 from airwaytree.study.inputs.manifest import read_manifest

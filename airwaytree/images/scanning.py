@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from airwaytree.arrays import Indices
-from airwaytree.centerline.mask import NotAMaskError
+from airwaytree.images.mask import NotAMaskError
 
 CHUNK_VOXELS = 1 << 20
 PAGE_VOXELS = 512  # pages that are all zero are passed over at the speed of memory

@@ -1,4 +1,4 @@
-"""The graph algorithms that extraction needs. scipy takes a third of a second to import, so it waits until used."""
+"""Graph algorithms. scipy takes a third of a second to import, so it waits until used."""
 
 from dataclasses import dataclass
 from typing import Any

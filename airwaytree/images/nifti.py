@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from airwaytree.centerline.scanning import CHUNK_VOXELS
 from airwaytree.errors import InputError
+from airwaytree.images.scanning import CHUNK_VOXELS
 
 HEADER_BYTES = 348
 _DTYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airwaytree.centerline.mask import LPS_FROM_RAS, Mask
+from airwaytree.images.mask import LPS_FROM_RAS, Mask
 from airwaytree.storage import replacing
 
 PAGE_VOXELS = 512

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from airwaytree.arrays import Floats
-from airwaytree.centerline.checksum import verify_checksum
-from airwaytree.centerline.choosing import choose_segments, choose_values, segments_in
-from airwaytree.centerline.mask import LPS_FROM_RAS, Mask, NotAMaskError, check_size, geometry_notes
-from airwaytree.centerline.nifti import stream_voxels
-from airwaytree.centerline.scanning import ValueRuns, chunks_of, scan
 from airwaytree.errors import InputError
+from airwaytree.images.checksum import verify_checksum
+from airwaytree.images.choosing import choose_segments, choose_values, segments_in
+from airwaytree.images.mask import LPS_FROM_RAS, Mask, NotAMaskError, check_size, geometry_notes
+from airwaytree.images.nifti import stream_voxels
+from airwaytree.images.scanning import ValueRuns, chunks_of, scan
 from airwaytree.tree import Note
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from airwaytree.arrays import Floats
-from airwaytree.centerline import Mask, read_mask
 from airwaytree.errors import InputError
+from airwaytree.images import Mask, read_mask
 from airwaytree.morphometry import measure_branches
 from airwaytree.tree import Tree
 

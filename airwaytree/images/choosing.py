@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from airwaytree.arrays import Flags, Indices
-from airwaytree.centerline.graphs import components
-from airwaytree.centerline.mask import Mask
-from airwaytree.centerline.runs import merge, overlaps
-from airwaytree.centerline.scanning import ValueRuns
 from airwaytree.errors import InputError
+from airwaytree.graphs import components
+from airwaytree.images.mask import Mask
+from airwaytree.images.runs import merge, overlaps
+from airwaytree.images.scanning import ValueRuns
 from airwaytree.tree import Note
 
 USUAL_INSIDE_VALUES = (100, 255, 1000, 65535)

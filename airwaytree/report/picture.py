@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from airwaytree.arrays import Flags, Floats, Vectors
 from airwaytree.labeling.nomenclature import BRONCHI, lineage
+from airwaytree.report.shading import shade
 from airwaytree.study.analysis import Analysis
-from airwaytree.study.report.shading import shade
 from airwaytree.study.segmentation import LEAK_RGB, UNNAMED_RGB, territories
 
 PIXELS_ACROSS = 1100

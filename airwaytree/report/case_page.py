@@ -6,12 +6,12 @@ from matplotlib.colors import to_hex
 
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI
+from airwaytree.morphometry.ratios import RATIO_COLUMN
+from airwaytree.report.dendrogram import dendrogram_figure
+from airwaytree.report.pages import write_page
+from airwaytree.report.picture import tree_figure
 from airwaytree.study.analysis import Analysis
 from airwaytree.study.checks import ROUTINE, things_to_check
-from airwaytree.study.ratio import RATIO_COLUMN
-from airwaytree.study.report.dendrogram import dendrogram_figure
-from airwaytree.study.report.pages import write_page
-from airwaytree.study.report.picture import tree_figure
 from airwaytree.study.segmentation import LEAK_RGB
 from airwaytree.study.summary import NOT_NAMED, bronchus_rows, case_row, rule_shares
 

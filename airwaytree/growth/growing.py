@@ -8,14 +8,14 @@ import numpy as np
 
 from airwaytree.arrays import Degrees, Floats, Indices, Vectors, unit
 from airwaytree.errors import InputError
-from airwaytree.rules.contacts import clear_branches
+from airwaytree.growth.contacts import clear_branches
+from airwaytree.growth.space import GrowthSpace, Perception
+from airwaytree.growth.termination import Terminations
 from airwaytree.rules.model import RuleModel
-from airwaytree.rules.space import GrowthSpace, Perception
-from airwaytree.rules.termination import Terminations
 from airwaytree.tree import Tree
 
 if TYPE_CHECKING:
-    from airwaytree.centerline import Mask
+    from airwaytree.images import Mask
 
 PAPER_WEIGHTS = (-0.668, -0.304, 0.304, 0.607)
 MAX_BRANCHES = 50_000

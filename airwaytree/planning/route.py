@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from airwaytree.arrays import Floats, Indices, Vectors, unit
 from airwaytree.errors import InputError
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import describe
-from airwaytree.study.analysis import Analysis
 from airwaytree.tree import Note, Tree
+
+if TYPE_CHECKING:
+    from airwaytree.study import Analysis
 
 TURN_WINDOW_MM = 5.0  # a turn is the angle between this much of the route before a point and as much after it
 FAR_MM = 50.0
@@ -46,7 +49,7 @@ class Route:
         ]
 
 
-def find_route(analysis: Analysis, point: Sequence[float] | Vectors) -> Route:
+def find_route(analysis: "Analysis", point: Sequence[float] | Vectors) -> Route:
     """The route to an RAS point. It never ends in a leak."""
     target = np.asarray(point, dtype=float)
     if target.shape != (3,) or not (np.abs(target) < 1e6).all():
@@ -102,7 +105,7 @@ def _sharpest_turn(points: Vectors, arc: Floats) -> tuple[float | None, Vectors 
     return float(turns.max()), inner[turns.argmax()]
 
 
-def _cautions(analysis: Analysis, passed: Indices, gap: float, turn: float) -> tuple[Note, ...]:
+def _cautions(analysis: "Analysis", passed: Indices, gap: float, turn: float) -> tuple[Note, ...]:
     naming = analysis.naming
     notes = []
     if gap > FAR_MM:

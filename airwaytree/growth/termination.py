@@ -7,11 +7,11 @@ import numpy as np
 
 from airwaytree.arrays import Flags, Floats, unit
 from airwaytree.errors import InputError
-from airwaytree.rules.space import GrowthSpace, Perception
+from airwaytree.growth.space import GrowthSpace, Perception
 from airwaytree.tree import Tree
 
 if TYPE_CHECKING:
-    from airwaytree.centerline import Mask
+    from airwaytree.images import Mask
 
 PRIORS = ("none", "gaussian", "laplace")
 _LEAST_SHARE_IN_LUNG = 0.5

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors
-from airwaytree.centerline.runs import expand
 from airwaytree.errors import InputError
+from airwaytree.images.runs import expand
 from airwaytree.tree import Note
 
 if TYPE_CHECKING:

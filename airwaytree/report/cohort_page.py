@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from airwaytree.arrays import Floats
+from airwaytree.morphometry.ratios import RATIO_COLUMN
+from airwaytree.report.pages import write_page
 from airwaytree.study.batch.agreement import MEANS
 from airwaytree.study.batch.result import CaseResult
-from airwaytree.study.ratio import RATIO_COLUMN
-from airwaytree.study.report.pages import write_page
 from airwaytree.study.spreadsheet import Row
 
 OUTLIER_SCORE = 3.5  # robust standard deviations from the median

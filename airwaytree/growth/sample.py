@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from airwaytree.arrays import Vectors, unit
+from airwaytree.growth.sample_anatomy import STEMS, TRACHEA_TOP
+from airwaytree.growth.sample_filling import Bud, fill_territories
+from airwaytree.growth.sample_tubes import Tube, curved_tube
 from airwaytree.labeling.nomenclature import BRONCHI
-from airwaytree.synthetic.anatomy import STEMS, TRACHEA_TOP
-from airwaytree.synthetic.growth import Bud, fill_territories
-from airwaytree.synthetic.tubes import Tube, curved_tube
 from airwaytree.tree import Tree
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def synthetic_airways(seed: int = 0) -> SyntheticAirways:
 
 def synthetic_mask(seed: int = 0, spacing: float | tuple[float, float, float] = 0.6) -> "sitk.Image":
     """The lumen of `synthetic_airways(seed)`, as a segmentation of a CT would give it."""
-    from airwaytree.centerline import rasterise
+    from airwaytree.images import rasterise
 
     return rasterise(synthetic_airways(seed).tree, spacing)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from airwaytree.arrays import Vectors, unit
-from airwaytree.synthetic.tubes import Tube, clearance, curved_tube
+from airwaytree.growth.sample_tubes import Tube, clearance, curved_tube
 
 WALL_GAP_MM = 2.0  # wide enough for unrelated branches to stay apart on a CT grid
 LEAST_RADIUS_MM = 0.85

@@ -10,7 +10,7 @@ from airwaytree.arrays import Flags, Floats, Indices, Vectors, unit
 from airwaytree.errors import InputError
 
 if TYPE_CHECKING:
-    from airwaytree.centerline import Mask
+    from airwaytree.images import Mask
 
 CELL_MM = 3.0
 LUNG_LITRES = (0.05, 15.0)

@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 
 from airwaytree.arrays import Floats
 from airwaytree.labeling.nomenclature import BRONCHI
+from airwaytree.report.picture import INK, branch_colours
 from airwaytree.study.analysis import Analysis
-from airwaytree.study.report.picture import INK, branch_colours
 from airwaytree.study.segmentation import VALUES, territories
 from airwaytree.tree import Tree
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from airwaytree.centerline.mask import LPS_FROM_RAS, check_size
 from airwaytree.errors import InputError
+from airwaytree.images.mask import LPS_FROM_RAS, check_size
 from airwaytree.tree import Tree
 
 if TYPE_CHECKING:
