@@ -31,3 +31,7 @@ class InputError(ValueError):
     def within(self, context: str) -> "InputError":
         """The same error, after a few words on where it arose."""
         return type(self)(f"{context}: {self.message}", self.setting)
+
+
+class NotAMaskError(InputError):
+    """The image can be read, but it is not a segmentation."""

@@ -1,19 +1,24 @@
 """Masks and their files. This is the only package that knows a header: LPS and [k, j, i] stop here."""
 
-from airwaytree.images.ct import CT, read_ct
-from airwaytree.images.mask import Mask, NotAMaskError
+from airwaytree.errors import NotAMaskError
+from airwaytree.images.choosing import LabelImage, StoredSegment
+from airwaytree.images.ct import CT
+from airwaytree.images.files import input_files
+from airwaytree.images.mask import Mask
 from airwaytree.images.rasterise import rasterise
 from airwaytree.images.reading import IMAGE_SUFFIXES, read_mask
-from airwaytree.images.segmentation import Segment, write_segmentation
+from airwaytree.images.writing import Segment, write_segmentation
 
 __all__ = [
     "CT",
     "IMAGE_SUFFIXES",
+    "LabelImage",
     "Mask",
     "NotAMaskError",
     "Segment",
+    "StoredSegment",
+    "input_files",
     "rasterise",
-    "read_ct",
     "read_mask",
     "write_segmentation",
 ]

@@ -1,28 +1,31 @@
-"""Which of an image's values, or which of its segments, are the airway."""
+"""Which of an image's values, or which of its segments, are the airway or the lungs. For files and the scene alike."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Indices
+from airwaytree.arrays import Flags
 from airwaytree.errors import InputError
 from airwaytree.graphs import components
 from airwaytree.images.mask import Mask
-from airwaytree.images.runs import merge, overlaps
-from airwaytree.images.scanning import ValueRuns
+from airwaytree.images.runs import ValueRuns, overlaps, scan
 from airwaytree.tree import Note
 
 USUAL_INSIDE_VALUES = (100, 255, 1000, 65535)
-MIN_LABELS_OF_A_NAMED_TREE = 5
+MIN_LABELS_OF_A_NAMED_TREE = 5  # one a lobe; fewer are more likely lumen and wall, or airway and lungs
 MOST_LABELS_LISTED = 40
 MAX_SHARE_OF_BOX = 0.05  # an airway tree fills 1-2% of its bounding box, and a lung a third
 
 _AIRWAY = re.compile(r"air[ _-]?way|trache|bronch(?!ial[ _-](arter|vein))", re.IGNORECASE)
-_CODE = re.compile(r"([RL]B[\d*]|[RL][UML][LB]\b|BI\b|.*(lingula|segment\b|basal|division|unnamed))", re.IGNORECASE)
+_BRONCHUS_CODE = re.compile(
+    r"([RL]B[\d*]|[RL][UML][LB]\b|BI\b|.*(lingula|segment\b|basal|division|unnamed))", re.IGNORECASE
+)
 _NOT_LUMEN = re.compile(r"wall|node|cartilage|tumou?r|stent|tube", re.IGNORECASE)
+_LUNG = re.compile(r"lung|lobe|^[lr][uml]l$", re.IGNORECASE)
+_NOT_LUNG = re.compile(r"air ?way|bronch|trache|vessel|arter|vein|nodule|tumou?r|liver", re.IGNORECASE)
 _RANGE = re.compile(r"\s*(\d{1,18})\s*(?:(-)\s*(\d{1,18})?\s*)?")
 
 
@@ -32,63 +35,80 @@ class StoredSegment(NamedTuple):
     value: int
 
 
-def segments_in(metadata: Mapping[str, str], layers: int, source: str) -> list[StoredSegment]:
-    """The segments that a Slicer segmentation's header lists."""
-    segments = []
-    for number in sorted(int(key[7:-5]) for key in metadata if key.endswith("_Name")):
-        name = metadata.get(f"Segment{number}_Name", "")
-        layer = metadata.get(f"Segment{number}_Layer", str(number if layers > 1 else 0))  # older files: a layer each
-        value = metadata.get(f"Segment{number}_LabelValue", "1")
-        if not (re.fullmatch(r"\d{1,9}", layer) and re.fullmatch(r"\d{1,18}", value) and int(layer) < layers):
-            raise InputError(f"{source} has a damaged entry for the segment {name!r}. Save it again from Slicer.")
-        segments.append(StoredSegment(name, int(layer), int(value)))
-    return segments
+@dataclass(frozen=True)
+class LabelImage:
+    """An image of labels, before anything is chosen from it. Segments that overlap lie in different layers."""
 
+    grid: Mask
+    voxels: Callable[[int], Iterable[np.ndarray]]  # a layer's values in [k, j, i] order, in chunks
+    segments: Sequence[StoredSegment] = ()  # none where the labels have no names
 
-def choose_segments(
-    grid: Mask, scan_layer: Callable[[int], ValueRuns], segments: list[StoredSegment], labels: str | None
-) -> Mask:
-    names = _listing(segment.name for segment in segments)
-    one_layer = all(segment.layer == 0 for segment in segments)
-    if labels is None:
+    def airway(self, labels: str | StoredSegment | None = None) -> Mask:
+        """The voxels of these values ("1", "2-5,7", "512-"), segment names or segment, or else those of the airway."""
+        if isinstance(labels, StoredSegment):
+            return self._union([labels])
+        if not self.segments:
+            return _by_value(self.grid, self._runs(0), labels)
+        return self._named_as_airway() if labels is None else self._asked_for(labels)
+
+    def lungs(self, labels: str | StoredSegment | None = None) -> Mask:
+        """Without `labels`: every value, or every segment that is named like a lung or a lobe."""
+        if labels or not self.segments:
+            return self.airway(labels or "1-")
+        lungs = [one for one in self.segments if _LUNG.search(one.name) and not _NOT_LUNG.search(one.name)]
+        if not lungs and len(self.segments) > 1:
+            raise InputError(f"{self.grid.source} has no segment named as a lung or a lobe. Choose the lung segment.")
+        return self._union(lungs or self.segments)
+
+    @property
+    def _one_layer(self) -> bool:
+        return all(segment.layer == 0 for segment in self.segments)
+
+    def _runs(self, layer: int) -> ValueRuns:
+        return scan(self.voxels(layer), self.grid.source)
+
+    def _named_as_airway(self) -> Mask:
+        segments = self.segments
         chosen = [s for s in segments if _AIRWAY.search(s.name) and not _NOT_LUMEN.search(s.name)]
-        if one_layer and len(chosen) < len(segments) and all(s in chosen or _CODE.match(s.name) for s in segments):
-            runs = scan_layer(0)
-            if _is_one_tree(grid, runs):  # so that "RUL" is a bronchus, and not a lobe
-                return choose_values(grid, runs, None)
+        others = [s for s in segments if s not in chosen]
+        if self._one_layer and others and all(_BRONCHUS_CODE.match(s.name) for s in others):
+            runs = self._runs(0)
+            if _is_one_tree(self.grid, runs):  # so that "RUL" is a bronchus, and not a lobe
+                return _by_value(self.grid, runs, None)
         if not chosen and len(segments) > 1:
-            raise InputError(f"{grid.source} has no segment named as an airway. Choose one with --labels: {names}.")
-    else:
-        chosen = _named(segments, labels)
-        if not chosen and not _is_numeric(labels):
-            raise InputError(f"{grid.source} has no segment {labels!r}. Its segments are: {names}.")
-        if not chosen and one_layer:
-            return choose_values(grid, scan_layer(0), labels)
-        chosen = chosen or _numbered(segments, labels, grid.source)
-    chosen = chosen or segments
-    starts, stops = runs_of_segments(scan_layer, chosen)
-    used = _listing(segment.name for segment in chosen)
-    if not len(starts):
-        raise InputError(f"{grid.source} is empty in {used}. Segment the airways first, or choose with --labels.")
-    if labels is None and len(chosen) < len(segments):
-        grid = grid.with_note(
-            Note("segment-chosen", f"Of {len(segments)} segments, the airway was taken to be: {used}.")
-        )
-    return _filled(grid, starts, stops)
+            message = f"{self.grid.source} has no segment named as an airway. Its segments are: {_names(segments)}."
+            raise InputError(message, setting="labels")
+        mask = self._union(chosen or segments)
+        if not (chosen and others):
+            return mask
+        message = f"Of {len(segments)} segments, the airway was taken to be: {_names(chosen)}."
+        return mask.with_note(Note("segment-chosen", message))
+
+    def _asked_for(self, labels: str) -> Mask:
+        if chosen := _named(self.segments, labels):
+            return self._union(chosen)
+        if not _is_numeric(labels):
+            raise InputError(
+                f"{self.grid.source} has no segment {labels!r}. Its segments are: {_names(self.segments)}."
+            )
+        if self._one_layer:
+            return _by_value(self.grid, self._runs(0), labels)
+        return self._union(_numbered(self.segments, labels, self.grid.source))
+
+    def _union(self, segments: Sequence[StoredSegment]) -> Mask:
+        found = []
+        for layer in sorted({segment.layer for segment in segments}):
+            runs = self._runs(layer)
+            kept = np.isin(runs.values, [segment.value for segment in segments if segment.layer == layer])
+            found.append([runs.starts[kept], runs.stops[kept]])
+        starts, stops = np.hstack(found)
+        if not len(starts):
+            message = f"{self.grid.source} is empty in {_names(segments)}. Segment it first, or take another segment."
+            raise InputError(message, setting="labels")
+        return self.grid.with_runs(starts, stops)
 
 
-def runs_of_segments(scan_layer: Callable[[int], ValueRuns], segments: list[StoredSegment]) -> tuple[Indices, Indices]:
-    """The starts and stops of these segments' runs. Those of different layers may overlap."""
-    found = []
-    for layer in sorted({segment.layer for segment in segments}):
-        runs = scan_layer(layer)
-        kept = np.isin(runs.values, [segment.value for segment in segments if segment.layer == layer])
-        found.append([runs.starts[kept], runs.stops[kept]])
-    starts, stops = np.hstack(found)
-    return starts, stops
-
-
-def choose_values(grid: Mask, runs: ValueRuns, labels: str | None) -> Mask:
+def _by_value(grid: Mask, runs: ValueRuns, labels: str | None) -> Mask:
     values = np.unique(runs.values)
     if not len(values):
         raise InputError(f"{grid.source} is empty: no voxel is 0.5 or more. Segment the airways first.")
@@ -96,32 +116,28 @@ def choose_values(grid: Mask, runs: ValueRuns, labels: str | None) -> Mask:
     if labels is not None and not _is_numeric(labels):
         raise InputError(f"{grid.source} has no named segments, so no {labels!r}. Choose among its labels: {listed}.")
     if values[0] > 0 and values[-1] < 1.5 and (labels is None or _in_ranges(np.ones(1), labels)[0]):
-        return _filled(grid, runs.starts, runs.stops)  # 0 and 1, or fractions that scanning cut at one half
+        return grid.with_runs(runs.starts, runs.stops)  # 0 and 1, or fractions that scanning cut at one half
     if labels is not None:
         kept = _in_ranges(np.rint(runs.values), labels)
         if not kept.any():
             raise InputError(f"{grid.source} has no label {labels}. Its labels are: {listed}.")
-        return _filled(grid, runs.starts[kept], runs.stops[kept])
+        return grid.with_runs(runs.starts[kept], runs.stops[kept])
     if len(values) == 1:
-        return _filled(grid, runs.starts, runs.stops)
+        return grid.with_runs(runs.starts, runs.stops)
     if top := _top_of_blurred(runs):
         kept = runs.values >= top / 2
         note = Note("thresholded", f"The mask fades from {top} to 0 at its edge, and was cut at {top / 2:g}.")
-        return _filled(grid.with_note(note), runs.starts[kept], runs.stops[kept])
+        return grid.with_note(note).with_runs(runs.starts[kept], runs.stops[kept])
     if _is_one_tree(grid, runs):
         note = Note("labels-joined", f"The {len(values)} labels form one tree, so all were used.")
-        return _filled(grid.with_note(note), runs.starts, runs.stops)
+        return grid.with_note(note).with_runs(runs.starts, runs.stops)
     if len(values) > MOST_LABELS_LISTED and (values != np.rint(values)).any():
         raise InputError(f"{grid.source} holds scores from {values[0]:g} to {values[-1]:g}. Threshold it to 0 and 1.")
     raise InputError(
         f"{grid.source} has several labels ({listed}), and nothing tells which is the airway. "
-        "Choose with --labels, such as 2 or 2-5,7, or 1- for all."
+        "Give its values, such as 2 or 2-5,7, or 1- for all.",
+        setting="labels",
     )
-
-
-def _filled(grid: Mask, starts: Indices, stops: Indices) -> Mask:
-    starts, stops = merge(starts, stops)
-    return replace(grid, starts=starts, stops=stops)
 
 
 def _top_of_blurred(runs: ValueRuns) -> int | None:
@@ -154,7 +170,7 @@ def _is_one_tree(grid: Mask, runs: ValueRuns) -> bool:
     return len(np.unique(runs.values[pieces == np.bincount(pieces, lengths).argmax()])) == len(labels)
 
 
-def _named(segments: list[StoredSegment], labels: str) -> list[StoredSegment]:
+def _named(segments: Sequence[StoredSegment], labels: str) -> list[StoredSegment]:
     """The segments with this name, or with these names separated by commas. All must exist."""
     for names in ({labels.casefold()}, {name.strip() for name in labels.casefold().split(",")}):
         chosen = [segment for segment in segments if segment.name.strip().casefold() in names]
@@ -163,14 +179,14 @@ def _named(segments: list[StoredSegment], labels: str) -> list[StoredSegment]:
     return []
 
 
-def _numbered(segments: list[StoredSegment], labels: str, source: str) -> list[StoredSegment]:
+def _numbered(segments: Sequence[StoredSegment], labels: str, source: str) -> list[StoredSegment]:
     matches = _in_ranges(np.array([segment.value for segment in segments]), labels)
     chosen = [segment for segment, match in zip(segments, matches, strict=True) if match]
     if chosen and (matches.all() or len({segment.value for segment in chosen}) == len(chosen)):
         return chosen
     raise InputError(
         f"{source} has layers, and {labels} is the value of {'several' if chosen else 'none'} of its segments. "
-        f"Choose by name: {_listing(segment.name for segment in chosen or segments)}."
+        f"Choose by name: {_names(chosen or segments)}."
     )
 
 
@@ -183,6 +199,10 @@ def _in_ranges(values: np.ndarray, labels: str) -> Flags:
     for low, dash, high in _RANGE.findall(labels):
         inside |= (values >= float(low)) & (values <= float(high or ("inf" if dash else low)))
     return inside
+
+
+def _names(segments: Iterable[StoredSegment]) -> str:
+    return _listing(segment.name for segment in segments)
 
 
 def _listing(names: Iterable[str], most: int = MOST_LABELS_LISTED) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors
 from airwaytree.errors import InputError
-from airwaytree.images.runs import expand
+from airwaytree.images.runs import expand, merge
 from airwaytree.tree import Note
 
 if TYPE_CHECKING:
@@ -19,10 +19,6 @@ if TYPE_CHECKING:
 LPS_FROM_RAS = np.array([-1.0, -1.0, 1.0])
 MAX_VOXELS = 1024 * 1024 * 4096
 MAX_SIDE = 16_384
-
-
-class NotAMaskError(InputError):
-    """The image can be read, but it is not a segmentation."""
 
 
 def check_size(size: Sequence[int], source: str) -> None:
@@ -49,6 +45,14 @@ class Mask:
     starts: Indices  # runs of foreground, as rising indices into the flattened [k, j, i] array
     stops: Indices
     notes: tuple[Note, ...] = ()  # how the foreground was chosen, where that was not plain
+
+    @classmethod
+    def empty(cls, source: str, size: Sequence[int], ijk_to_ras: Floats) -> "Mask":
+        """A grid with no foreground yet."""
+        check_size(size, source)
+        i, j, k = size
+        nothing = np.empty(0, dtype=np.intp)
+        return cls(source, (i, j, k), ijk_to_ras, nothing, nothing, geometry_notes(ijk_to_ras))
 
     def __len__(self) -> int:
         return int((self.stops - self.starts).sum())
@@ -80,6 +84,11 @@ class Mask:
         voxels = ijk @ [1, self.size[0], self.size[0] * self.size[1]]
         in_a_run = np.searchsorted(self.starts, voxels, "right") > np.searchsorted(self.stops, voxels, "right")
         return in_a_run & ((ijk >= 0) & (ijk < self.size)).all(axis=-1)
+
+    def with_runs(self, starts: Indices, stops: Indices) -> "Mask":
+        """The same grid, with these runs as its foreground. They may overlap, and come in any order."""
+        starts, stops = merge(starts, stops)
+        return replace(self, starts=starts, stops=stops)
 
     def with_note(self, note: Note) -> "Mask":
         return replace(self, notes=(*self.notes, note))

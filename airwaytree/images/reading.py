@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from math import prod
 from pathlib import Path
@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from airwaytree.arrays import Floats
-from airwaytree.errors import InputError
-from airwaytree.images.checksum import verify_checksum
-from airwaytree.images.choosing import choose_segments, choose_values, segments_in
-from airwaytree.images.mask import LPS_FROM_RAS, Mask, NotAMaskError, check_size, geometry_notes
-from airwaytree.images.nifti import stream_voxels
-from airwaytree.images.scanning import ValueRuns, chunks_of, scan
+from airwaytree.errors import InputError, NotAMaskError
+from airwaytree.images.choosing import LabelImage, StoredSegment
+from airwaytree.images.files import TEXT_HEADER_SUFFIXES, nifti_voxels, verify_checksum
+from airwaytree.images.mask import LPS_FROM_RAS, Mask, check_size
+from airwaytree.images.runs import chunks_of
 from airwaytree.tree import Note
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ def read_mask(image_or_path: "sitk.Image | str | Path", labels: str | None = Non
 
     labels = None if labels is None else str(labels).strip() or None
     if isinstance(image_or_path, sitk.Image):
-        return _read(image_or_path, "The image", None, labels)
+        return _label_image(image_or_path, "The image", None).airway(labels)
     path = Path(image_or_path)
     if not path.is_file():
         raise InputError(f"{path} is not a file. Check the path.")
@@ -47,44 +46,49 @@ def read_mask(image_or_path: "sitk.Image | str | Path", labels: str | None = Non
     with _explaining_failure(path):
         reader.SetFileName(str(path))
         reader.ReadImageInformation()
-    return _read(reader, path.name, path, labels)
+    return _label_image(reader, path.name, path).airway(labels)
 
 
-def _read(header: "Header", source: str, path: Path | None, labels: str | None) -> Mask:
+def _label_image(header: "Header", source: str, path: Path | None) -> LabelImage:
     import SimpleITK as sitk
 
     # Only the keys that we use are fetched: a header may hold text that is not valid Unicode.
     wanted = re.compile(r"Segment\d+_(Name|Layer|LabelValue)|[qs]form_code")
     metadata = {key: header.GetMetaData(key) for key in header.GetMetaDataKeys() if wanted.fullmatch(key)}
-    nothing = np.empty(0, dtype=np.intp)
-    size, ijk_to_ras = _size(header, source), _ijk_to_ras(header, source)
-    grid = Mask(source, size, ijk_to_ras, nothing, nothing, geometry_notes(ijk_to_ras))
+    grid = Mask.empty(source, _size(header, source), _ijk_to_ras(header, source))
     if metadata.get("qform_code") == metadata.get("sform_code") == "0":
         message = "The file does not record its orientation, so left and right cannot be told from its header."
         grid = grid.with_note(Note("orientation-missing", message))
 
     layers = header.GetNumberOfComponentsPerPixel() if path is None else header.GetNumberOfComponents()
-    segments = segments_in(metadata, layers, source)
+    segments = _segments_in(metadata, layers, source)
     if (layers > 1 and not segments) or "complex" in sitk.GetPixelIDValueAsString(header.GetPixelID()):
         raise NotAMaskError(f"{source} has several values a voxel, so it is not a mask. Save the airway on its own.")
-    check_size([*grid.size, layers] if layers > 1 else grid.size, source)
+    if layers > 1:
+        check_size([*grid.size, layers], source)
 
     if path is not None and path.name.lower().endswith((".nii", ".nii.gz")):
-        return choose_values(grid, scan(stream_voxels(path, prod(grid.size)), source), labels)
+        return LabelImage(grid, lambda _: nifti_voxels(path, prod(grid.size)))
     image = header
     if path is not None:
-        if path.name.lower().endswith(IMAGE_SUFFIXES):  # ITK opens other formats too
+        if path.suffix.lower() in TEXT_HEADER_SUFFIXES:
             verify_checksum(path)
         with _explaining_failure(path):
             image = header.Execute()
-    array = sitk.GetArrayViewFromImage(image).reshape(-1, layers)
+    return LabelImage(grid, lambda n: chunks_of(sitk.GetArrayViewFromImage(image).reshape(-1, layers)[:, n]), segments)
 
-    def scan_layer(layer: int) -> ValueRuns:
-        return scan(chunks_of(array[:, layer]), source)
 
-    return (
-        choose_segments(grid, scan_layer, segments, labels) if segments else choose_values(grid, scan_layer(0), labels)
-    )
+def _segments_in(metadata: Mapping[str, str], layers: int, source: str) -> list[StoredSegment]:
+    """The segments that a Slicer segmentation's header lists."""
+    segments = []
+    for number in sorted(int(key[7:-5]) for key in metadata if key.endswith("_Name")):
+        name = metadata.get(f"Segment{number}_Name", "")
+        layer = metadata.get(f"Segment{number}_Layer", str(number if layers > 1 else 0))  # older files: a layer each
+        value = metadata.get(f"Segment{number}_LabelValue", "1")
+        if not (re.fullmatch(r"\d{1,9}", layer) and re.fullmatch(r"\d{1,18}", value) and int(layer) < layers):
+            raise InputError(f"{source} has a damaged entry for the segment {name!r}. Save it again from Slicer.")
+        segments.append(StoredSegment(name, int(layer), int(value)))
+    return segments
 
 
 def _size(header: "Header", source: str) -> tuple[int, int, int]:

@@ -1,8 +1,20 @@
-"""Runs of consecutive voxels, each from a start to a stop that it does not include."""
+"""Voxels as runs: stretches of the flattened image, each from a start to a stop that it does not include.
+
+An airway fills about a thousandth of a scan, so an image is scanned once, in chunks, and only its runs are kept.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from airwaytree.arrays import Indices
+from airwaytree.errors import NotAMaskError
+
+CHUNK_VOXELS = 1 << 20
+PAGE_VOXELS = 512  # pages that are all zero are passed over at the speed of memory
+LOWEST_LABEL = -200  # air on a CT is -1000
+MAX_RUNS = 30_000_000  # about 700 MB; both lungs take under a million
 
 
 def expand(starts: Indices, stops: Indices) -> Indices:
@@ -24,3 +36,52 @@ def overlaps(starts: Indices, stops: Indices, other_starts: Indices, other_stops
     first = np.searchsorted(other_stops, starts, side="right")
     last = np.searchsorted(other_starts, stops, side="left")
     return np.repeat(np.arange(len(starts)), last - first), expand(first, last)
+
+
+class ValueRuns(NamedTuple):
+    """Runs of one non-zero value each."""
+
+    starts: Indices
+    stops: Indices
+    values: np.ndarray
+
+
+def chunks_of(array: np.ndarray) -> Iterator[np.ndarray]:
+    for start in range(0, len(array), CHUNK_VOXELS):
+        yield np.ascontiguousarray(array[start : start + CHUNK_VOXELS])
+
+
+def scan(chunks: Iterable[np.ndarray], source: str) -> ValueRuns:
+    """The runs of equal values. Fractions below one half, and NaN, count as zero."""
+    found = []
+    offset = count = 0
+    for chunk in chunks:
+        starts, stops, values = _runs_in(chunk)
+        count += len(values)
+        changes_everywhere = len(values) > len(chunk) / 4 and len(np.unique(values[:10_000])) > 64
+        if changes_everywhere or values.min(initial=0) < LOWEST_LABEL or count > MAX_RUNS:
+            raise NotAMaskError(
+                f"{source} holds grey values, like a CT, and not a mask. Segment the airways first, and give that mask."
+            )
+        found.append((starts + offset, stops + offset, values))
+        offset += len(chunk)
+    return ValueRuns(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _runs_in(chunk: np.ndarray) -> ValueRuns:
+    if len(chunk) % PAGE_VOXELS:
+        chunk = np.pad(chunk, (0, -len(chunk) % PAGE_VOXELS))
+    pages = chunk.reshape(-1, PAGE_VOXELS)
+    used = np.flatnonzero(np.bitwise_or.reduce(pages.view(np.uint64), axis=1))
+    values = pages[used].ravel()
+    if values.dtype.kind == "f":
+        values[~(np.abs(values) >= 0.5)] = 0
+    begins = np.empty(len(values), dtype=bool)
+    np.not_equal(values[1:], values[:-1], out=begins[1:])
+    begins[::PAGE_VOXELS] = True
+    firsts = np.flatnonzero(begins)
+    lengths = np.diff(firsts, append=len(values))
+    kept = values[firsts] != 0
+    firsts = firsts[kept]
+    starts = used[firsts // PAGE_VOXELS] * PAGE_VOXELS + firsts % PAGE_VOXELS
+    return ValueRuns(starts, starts + lengths[kept], values[firsts])

@@ -1,7 +1,6 @@
 """What the modules read from the scene, as masks in world coordinates. The nodes are never changed."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,17 +11,12 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
-from airwaytree.images import Mask
-from airwaytree.images.choosing import StoredSegment, choose_segments, choose_values, runs_of_segments
-from airwaytree.images.mask import check_size, geometry_notes
-from airwaytree.images.runs import merge
-from airwaytree.images.scanning import ValueRuns, chunks_of, scan
+from airwaytree.images import LabelImage, Mask, StoredSegment
+from airwaytree.images.runs import chunks_of
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.labelmaps import LABELMAP, labelmap, layer_images
 
 SEGMENTATION = "vtkMRMLSegmentationNode"
-_LUNG = re.compile(r"lung|lobe|^[lr][uml]l$", re.IGNORECASE)
-_NOT_LUNG = re.compile(r"air ?way|bronch|trache|vessel|arter|vein|nodule|tumou?r|liver", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,24 +30,14 @@ class Inputs:
 
 def read_airways(node: Any, segment: str | None) -> Mask:
     """Without `segment`, the airway is recognised just as in a file."""
-    if not node.IsA(SEGMENTATION):
-        return _in_world(_volume_mask(node, segment), node)
-    grid, scan_layer, segments = _layers(node)
-    if key := segment_key(node, segment):
-        return _in_world(_union(grid, scan_layer, [segments[key]]), node)
-    return _in_world(choose_segments(grid, scan_layer, list(segments.values()), None), node)
+    image, chosen = _label_image(node, segment)
+    return _in_world(image.airway(chosen), node)
 
 
 def read_lungs(node: Any, segment: str | None) -> Mask:
     """Without `segment`: every label of a volume, or every segment that is named like a lung or a lobe."""
-    if segment or not node.IsA(SEGMENTATION):
-        return read_airways(node, segment or "1-")
-    grid, scan_layer, segments = _layers(node)
-    lungs = [one for one in segments.values() if _LUNG.search(one.name) and not _NOT_LUNG.search(one.name)]
-    if not lungs and len(segments) > 1:
-        message = _("{name} has no segment named as a lung or a lobe. Choose the lung segment.")
-        raise InputError(message.format(name=node.GetName()))
-    return _in_world(_union(grid, scan_layer, lungs or list(segments.values())), node)
+    image, chosen = _label_image(node, segment)
+    return _in_world(image.lungs(chosen), node)
 
 
 def segment_names(node: Any) -> dict[str, str]:
@@ -99,19 +83,24 @@ def _in_world(mask: Mask, node: Any) -> Mask:
     image = labelmap(mask, np.ones(len(mask), dtype=np.uint8))
     slicer.vtkOrientedImageDataResample.TransformOrientedImage(image, warp)
     grid = _grid(mask.source, image.GetExtent(), image.GetImageToWorldMatrix)
-    return choose_values(replace(grid, notes=mask.notes), _runs(image, mask.source), None)
+    return LabelImage(replace(grid, notes=mask.notes), lambda _: _voxels(image)).airway()
 
 
-def _volume_mask(node: Any, labels: str | None) -> Mask:
+def _label_image(node: Any, segment: str | None) -> tuple[LabelImage, str | StoredSegment | None]:
+    """A node's labels, and the user's choice among them."""
+    key = segment_key(node, segment)
+    if node.IsA(SEGMENTATION):
+        layers = _layers(node)
+        return layers, layers.segments[list(segment_names(node)).index(key)] if key else None
     image = node.GetImageData() if node.IsA("vtkMRMLScalarVolumeNode") else None
     if image is None or image.GetNumberOfScalarComponents() != 1:
         raise InputError(_("{name} is not a segmentation or a labelmap.").format(name=node.GetName()))
     grid = _grid(node.GetName(), image.GetExtent(), node.GetIJKToRASMatrix)
-    return choose_values(grid, _runs(image, grid.source), labels)
+    return LabelImage(grid, lambda _: _voxels(image)), key
 
 
-def _layers(node: Any) -> tuple[Mask, Callable[[int], ValueRuns], dict[str, StoredSegment]]:
-    """A grid that holds every layer, a reader of layers on it, and where each segment is stored."""
+def _layers(node: Any) -> LabelImage:
+    """A segmentation on a grid that holds every layer."""
     segmentation = node.GetSegmentation()
     if segmentation.GetNumberOfSegments() and not segmentation.ContainsRepresentation(LABELMAP):  # made from a model
         segmentation = slicer.vtkSegmentation()
@@ -128,47 +117,31 @@ def _layers(node: Any) -> tuple[Mask, Callable[[int], ValueRuns], dict[str, Stor
         slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, reference, False)
     grid = _grid(node.GetName(), reference.GetExtent(), reference.GetImageToWorldMatrix)
 
-    def scan_layer(layer: int) -> ValueRuns:
+    def voxels(layer: int) -> Iterable[np.ndarray]:
         image = images[layer]
         if image not in filled:
-            return ValueRuns(grid.starts, grid.stops, grid.starts)
+            return [np.zeros(1, dtype=np.uint8)]
         if image is not reference:
             image = slicer.vtkOrientedImageData()
             resample = slicer.vtkOrientedImageDataResample.ResampleOrientedImageToReferenceOrientedImage
             resample(images[layer], reference, image)
-        return _runs(image, grid.source)
+        return _voxels(image)
 
-    segments = {
-        key: StoredSegment(
-            name, segmentation.GetLayerIndex(key, LABELMAP), segmentation.GetSegment(key).GetLabelValue()
-        )
+    segments = [
+        StoredSegment(name, segmentation.GetLayerIndex(key, LABELMAP), segmentation.GetSegment(key).GetLabelValue())
         for key, name in segment_names(node).items()
-    }
-    return grid, scan_layer, segments
-
-
-def _union(grid: Mask, scan_layer: Callable[[int], ValueRuns], segments: list[StoredSegment]) -> Mask:
-    starts, stops = runs_of_segments(scan_layer, segments)
-    if not len(starts):
-        message = _("The segment {segment} of {name} is empty. Choose another.")
-        raise InputError(message.format(segment=segments[0].name, name=grid.source))
-    starts, stops = merge(starts, stops)
-    return replace(grid, starts=starts, stops=stops)
+    ]
+    return LabelImage(grid, voxels, segments)
 
 
 def _grid(source: str, extent: tuple[int, ...], get_matrix: Callable[[Any], None]) -> Mask:
     """An empty mask. A VTK image's first voxel need not be number 0, but ours is."""
     low, high = np.reshape(extent, (3, 2)).T
-    size = tuple((high - low + 1).tolist())
-    check_size(size, source)
     matrix = vtk.vtkMatrix4x4()
     get_matrix(matrix)
-    ijk_to_ras = slicer.util.arrayFromVTKMatrix(matrix)
-    notes = geometry_notes(ijk_to_ras)
-    ijk_to_ras[:, 3] = ijk_to_ras @ [*low, 1]
-    nothing = np.empty(0, dtype=np.intp)
-    return Mask(source, size, ijk_to_ras, nothing, nothing, notes)
+    grid = Mask.empty(source, (high - low + 1).tolist(), slicer.util.arrayFromVTKMatrix(matrix))
+    return replace(grid, ijk_to_ras=np.column_stack([grid.ijk_to_ras[:, :3], grid.ijk_to_ras @ [*low, 1]]))
 
 
-def _runs(image: Any, source: str) -> ValueRuns:
-    return scan(chunks_of(vtk_to_numpy(image.GetPointData().GetScalars())), source)
+def _voxels(image: Any) -> Iterable[np.ndarray]:
+    return chunks_of(vtk_to_numpy(image.GetPointData().GetScalars()))

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-import re
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from airwaytree.images import input_files
 
 
 def file_digest(path: Path) -> str:
@@ -22,21 +23,13 @@ def digest(value: Any) -> str:
 
 def input_digest(path: Path) -> str:
     """Of an input's content, which for a header file includes the voxels stored beside it."""
-    return digest([file_digest(part) for part in _parts(path)])
+    return digest([file_digest(part) for part in input_files(path)])
 
 
 def input_stamp(path: Path) -> str:
     """Changes whenever the input may have, and costs no reading. Unlike mtime, ctime cannot be copied or set."""
-    stats = [part.stat() for part in _parts(path)]
+    stats = [part.stat() for part in input_files(path)]
     return digest([path.resolve(), [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]])
-
-
-def _parts(path: Path) -> list[Path]:
-    names = []
-    if path.suffix.lower() in (".mhd", ".nhdr"):
-        header = path.read_text(encoding="utf-8", errors="replace")
-        names = re.findall(r"^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", header, flags=re.MULTILINE)
-    return [path, *(path.parent / name for name in names if (path.parent / name).is_file())]
 
 
 def _plain(value: Any) -> Any:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from airwaytree.images.mask import LPS_FROM_RAS, Mask
+from airwaytree.images.runs import PAGE_VOXELS
 from airwaytree.storage import replacing
 
-PAGE_VOXELS = 512
 MOST_ZEROS_AT_ONCE = 1 << 18
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 

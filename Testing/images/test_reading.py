@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from airwaytree.centerline import extract_tree
 from airwaytree.errors import InputError
-from airwaytree.images import NotAMaskError, Segment, read_mask, write_segmentation
+from airwaytree.images import NotAMaskError, Segment, input_files, read_mask, write_segmentation
 from Testing.centerline.phantoms import random_tubes, voxelise
 from Testing.fuzzing import read_or_refuse
 
@@ -190,3 +190,29 @@ def test_a_networks_scores_are_not_taken_for_labels(image):
     scores[scores < -2.9] = 0
     with pytest.raises(InputError, match="Threshold it"):
         read_mask(like(image, scores))
+
+
+@pytest.mark.parametrize(
+    ("name", "header"),
+    [
+        ("a.nhdr", "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 3\nencoding: raw\ndata file: s%02d.raw 0 2 1 2\n"),
+        ("a.nhdr", "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 3\nencoding: raw\ndata file: LIST\n{names}"),
+        ("a.mhd", "NDims = 3\nDimSize = 2 2 3\nElementType = MET_UCHAR\nElementDataFile = s%02d.raw 0 2 1\n"),
+        ("a.mhd", "NDims = 3\nDimSize = 2 2 3\nElementType = MET_UCHAR\nElementDataFile = LIST 2D\n{names}"),
+    ],
+)
+def test_the_slices_of_a_detached_header_are_its_input_files(tmp_path, name, header):
+    slices = [tmp_path / f"s{number:02}.raw" for number in range(4)]
+    for path in slices:
+        path.write_bytes(b"\1\0\0\0")
+    (tmp_path / name).write_text(header.format(names="s00.raw\ns01.raw\ns02.raw\n"))
+    assert input_files(tmp_path / name) == [tmp_path / name, *slices[:3]]
+    assert len(read_mask(tmp_path / name)) == 3
+
+
+def test_files_beside_an_image_are_its_input_files(image, tmp_path):
+    header, voxels, names = tmp_path / "a.hdr", tmp_path / "a.img", tmp_path / "dataset.json"
+    sitk.WriteImage(image, header)
+    assert (input_files(header), input_files(voxels)) == ([header, voxels], [voxels, header])
+    names.write_text("{}")
+    assert input_files(header) == [header, voxels, names]
