@@ -22,9 +22,6 @@ class ExpectationMaximisation:
         self.forest, self.likelihood = forest, likelihood
         self.factors = factors_of(forest.angles, emission, rough)
         self.tolerance = (1e-4 if rough else 2e-6) * observation_count(forest, likelihood)
-        # Freeing one large block teaches the C allocator to keep each step's arrays for the next, rather than hand
-        # their pages back to the system. That halves the time on Linux.
-        np.empty(30_000_000, dtype=np.uint8)
 
     def __call__(self, model: RuleModel) -> RuleModel:
         previous, calm_steps = -np.inf, 0
