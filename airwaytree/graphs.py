@@ -38,15 +38,15 @@ class Graph:
 
     def links(self, chosen: Flags) -> tuple[Indices, Indices]:
         """The nodes that the chosen links leave, and those that they reach."""
-        places = np.flatnonzero(chosen)
-        return np.searchsorted(self.offsets, places, side="right") - 1, self.ends[places]
+        positions = np.flatnonzero(chosen)
+        return np.searchsorted(self.offsets, positions, side="right") - 1, self.ends[positions]
 
     def with_links(self, starts: Indices, ends: Indices, lengths: Floats) -> "Graph":
         order = np.argsort(starts, kind="stable")
-        places = self.offsets[starts[order]]
+        positions = self.offsets[starts[order]]
         offsets = self.offsets + np.searchsorted(starts[order], np.arange(len(self.offsets))).astype(np.int32)
         return Graph(
-            offsets, np.insert(self.ends, places, ends[order]), np.insert(self.lengths, places, lengths[order])
+            offsets, np.insert(self.ends, positions, ends[order]), np.insert(self.lengths, positions, lengths[order])
         )
 
     def pieces(self) -> Indices:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from airwaytree.centerline.cells import cells_of
+from airwaytree.centerline.graph import cells_of
 from airwaytree.centerline.lumen import MARGIN, lumen_of
 from airwaytree.images import read_mask
 

@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 from skimage.morphology import skeletonize
 
-from airwaytree.centerline.profiles import resampled
+from airwaytree.tree.profiles import resampled
 
 MIN_LEAF_MM = 5.0
 

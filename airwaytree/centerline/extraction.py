@@ -1,4 +1,4 @@
-"""The stages of extraction, in order."""
+"""The stages of extraction in order, and the notes that say what they repaired or left out."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -6,36 +6,48 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from airwaytree.arrays import Indices, Vectors
-from airwaytree.centerline.bridges import bridge_pieces
-from airwaytree.centerline.cells import Cells, cells_of
-from airwaytree.centerline.curves import fit_curves
+from airwaytree.arrays import Flags, Floats, Indices, Vectors
+from airwaytree.centerline.graph import Cells, bridge_pieces, cells_of
 from airwaytree.centerline.leaks import find_leaks
-from airwaytree.centerline.loops import cut_loops, find_contacts, ways_across
+from airwaytree.centerline.loops import cut_loops, find_contacts, removed_arcs
 from airwaytree.centerline.lumen import lumen_of
-from airwaytree.centerline.placing import branches_of_cells, placed_in_lumen
-from airwaytree.centerline.reporting import leak_notes, left_out_notes, narrowing_notes, repair_notes, stub_notes
+from airwaytree.centerline.refinement import MIN_LEAF_MM, fit_curves
 from airwaytree.centerline.root import Root, find_root
-from airwaytree.centerline.sections import with_sections
-from airwaytree.centerline.skeleton import Skeleton, without_end_caps
-from airwaytree.centerline.tracing import routes_and_tips, trace
-from airwaytree.centerline.trunk import with_plain_trunk
+from airwaytree.centerline.sections import (
+    branches_of_cells,
+    least_diameter,
+    narrows_unmeasurably,
+    placed_in_lumen,
+    with_sections,
+)
+from airwaytree.centerline.skeleton import (
+    Skeleton,
+    medial_paths,
+    trace,
+    without_end_caps,
+    without_false_tracheal_branches,
+)
 from airwaytree.errors import InputError
 from airwaytree.images.mask import Mask
 from airwaytree.images.reading import read_mask
-from airwaytree.tree import Tree
+from airwaytree.tree import Note, Tree
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
-MAX_LUMEN_VOXELS = 30_000_000
-MAX_ROOT_DISTANCE_MM = 20.0
+MAX_LUMEN_VOXELS = 30_000_000  # bounds memory; an adult's airways on 0.3 mm voxels are 2 million
+MAX_ROOT_DISTANCE_MM = 20.0  # a trachea's diameter
+COARSE_SLICE_MM = 2.0  # segmental bronchi are then under two voxels wide
+WIDE_RADIUS_MM = 3.0  # a lobar bronchus or wider
+MUCH_LEFT_OUT = 0.05  # of the mask's volume: about one lobe's bronchi
 
 Point = tuple[float, float, float] | Vectors
 
 
 @dataclass(frozen=True, eq=False)
 class Extraction:
+    """A centerline tree, with the mask that it came from and what was removed on the way."""
+
     tree: Tree
     mask: Mask
     voxel_branches: Indices  # the branch of each of the mask's voxels, -1 if it was left out
@@ -46,16 +58,34 @@ class Extraction:
 def extract_tree(
     image_or_path: "sitk.Image | str | Path", labels: str | None = None, root: Point | None = None
 ) -> Tree:
-    """The centerline tree of an airway mask. See `read_mask` for `labels`, and `extract` for `root`."""
+    """The centerline tree of an airway mask, in RAS mm.
+
+    Args:
+        image_or_path: A SimpleITK image, or any file that `read_mask` reads.
+        labels: Which labels or segments are the airway, such as "2-5,7". By default they are chosen by name or shape.
+        root: As for `extract`.
+    """
     return extract(read_mask(image_or_path, labels), root).tree
 
 
 def extract(mask: Mask, root: Point | None = None) -> Extraction:
-    """`root` is an RAS point in the trachea, or where a cropped mask is cut, for when it is not found."""
+    """Trace a mask's centerlines, and measure their cross-sections.
+
+    Args:
+        mask: From `read_mask`.
+        root: An RAS point in mm, in the trachea or on the cut of a cropped mask. By default it is found.
+
+    Returns:
+        The tree in RAS mm, whose `notes` say what was repaired or left out, and each voxel's branch.
+
+    Raises:
+        InputError: The mask is too large or holds only specks, or `root` is far from it.
+    """
     if len(mask) > MAX_LUMEN_VOXELS:
         raise InputError(
             f"{mask.source} marks {len(mask):,} voxels, and the limit for an airway is {MAX_LUMEN_VOXELS:,}. "
-            "Check that the airway is the foreground, and choose its label with --labels."
+            "Check that the airway is the foreground.",
+            setting="labels",
         )
     lumen = lumen_of(mask)
     cells, pieces = bridge_pieces(cells_of(lumen))
@@ -74,11 +104,11 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
     tree = placed_in_lumen(with_sections(tree, lumen, voxel_branches), gaps, lumen)
     notes = (
         *mask.notes,
-        *leak_notes(tree, volumes),
-        *stub_notes(tree),
-        *narrowing_notes(tree),
-        *left_out_notes(cells, pieces, cell_branches < 0),
-        *repair_notes(cells, len(gaps), len(cut), len(pruned)),
+        *_leak_notes(tree, volumes),
+        *_stub_notes(tree),
+        *_narrowing_notes(tree),
+        *_left_out_notes(cells, pieces, cell_branches < 0),
+        *_repair_notes(cells, len(gaps), len(cut), len(pruned)),
     )
     tree = replace(tree, points=lumen.in_ras(tree.points), notes=notes)
     return Extraction(
@@ -99,22 +129,83 @@ def _in_frame(root: Point, cells: Cells, source: str) -> Vectors:
 def _root(cells: Cells, pieces: Indices, near: Vectors | None) -> Root:
     piece = 0 if near is None else pieces[np.linalg.norm(cells.centres - near, axis=1).argmin()]
     deepest = int((cells.depths * (pieces == piece)).argmax())
-    return find_root(trace(cells, deepest, *routes_and_tips(cells, deepest)), near)
+    return find_root(trace(cells, deepest, *medial_paths(cells, deepest)), near)
 
 
 def _skeleton(cells: Cells, root: Root) -> tuple[Skeleton, Indices, list[Vectors]]:
     """The skeleton, the pairs of cells where its branches touch, and what was cut out of each loop."""
-    routes, tips = routes_and_tips(cells, root.cell)
-    skeleton = trace(cells, root.cell, routes, tips)
-    contacts = cuts = find_contacts(skeleton, routes)
+    predecessors, tips = medial_paths(cells, root.cell)
+    skeleton = trace(cells, root.cell, predecessors, tips)
+    contacts = cuts = find_contacts(skeleton, predecessors)
     if len(contacts):
-        routes, tips, cuts = cut_loops(skeleton, routes, tips, contacts)
-        skeleton = trace(cells, root.cell, routes, tips)
-    skeleton = without_end_caps(with_plain_trunk(skeleton, root.tops_trunk))
-    return skeleton, contacts, ways_across(skeleton, routes, cuts)
+        predecessors, tips, cuts = cut_loops(skeleton, predecessors, tips, contacts)
+        skeleton = trace(cells, root.cell, predecessors, tips)
+    skeleton = without_end_caps(without_false_tracheal_branches(skeleton, root.is_trachea))
+    return skeleton, contacts, removed_arcs(skeleton, predecessors, cuts)
 
 
 def _gaps(skeleton: Skeleton, pieces: Indices) -> Vectors:
     """(G, 2, 3) the two ends of each bridge that the skeleton crosses."""
     links = np.column_stack([skeleton.nodes[skeleton.parents[1:]], skeleton.nodes[1:]])
     return skeleton.cells.centres[links[pieces[links[:, 0]] != pieces[links[:, 1]]]]
+
+
+def _repair_notes(cells: Cells, gaps: int, loops: int, pruned: int) -> list[Note]:
+    lumen = cells.lumen
+    counted = [
+        (lumen.cavities, "cavities-filled", "Cavities in the lumen filled: {}."),
+        (gaps, "gaps-bridged", "Gaps bridged between pieces of the mask: {}. The branches that cross them are marked."),
+        (loops, "loops-cut", "Loops cut where branches touch: {}."),
+        (pruned, "spurs-pruned", f"Spurs pruned (under {MIN_LEAF_MM:g} mm, or within their parent): {{}}."),
+    ]
+    notes = [Note(flag, message.format(count)) for count, flag, message in counted if count]
+    if lumen.spacing.max() >= COARSE_SLICE_MM:
+        message = (
+            f"Voxels are up to {lumen.spacing.max():.1f} mm long, so diameters under {least_diameter(lumen):.1f} mm "
+            "are left empty and small bronchi may be missing."
+        )
+        notes.append(Note("coarse-voxels", message))
+    return notes
+
+
+def _left_out_notes(cells: Cells, pieces: Indices, left_out: Flags) -> list[Note]:
+    volumes = np.bincount(pieces[left_out], cells.counts[left_out]) * cells.lumen.voxel_mm**3
+    if not len(volumes):
+        return []
+    share = cells.counts[left_out].sum() / cells.counts.sum()
+    message = (
+        f"Pieces not joined to the tree and left out: {np.count_nonzero(volumes)}, with {volumes.sum():.0f} mm3 "
+        f"({share:.1%} of the mask). The largest has {volumes.max():.0f} mm3."
+    )
+    return [Note("much-left-out" if share >= MUCH_LEFT_OUT else "islands-left-out", message)]
+
+
+def _leak_notes(tree: Tree, volumes: Floats) -> list[Note]:
+    if not tree.leaked.any():
+        return []
+    message = (
+        f"The mask has leaked out of the airway: {tree.leaked.sum()} of {len(tree)} branches, with "
+        f"{volumes[tree.leaked].sum() / volumes.sum():.0%} of its volume, lie in or beyond a blob or a sponge and are "
+        "marked. Correct the segmentation before relying on counts or measurements."
+    )
+    return [Note("leaked", message)]
+
+
+def _stub_notes(tree: Tree) -> list[Note]:
+    message = (
+        "The mask has no trachea or only a stub of one, so the tree starts where it seems to be cut off. Generations "
+        "count from there, and the first fork has no angles. If that is the wrong place, give the root."
+    )
+    return [Note("starts-in-stub", message)] if tree.starts_in_stub else []
+
+
+def _narrowing_notes(tree: Tree) -> list[Note]:
+    """A wide airway that all but closes matters, and would otherwise show only as an empty cell."""
+    wide = tree.widest_radii >= WIDE_RADIUS_MM
+    pinched = np.minimum.reduceat(tree.radii, tree.offsets[:-1]) < WIDE_RADIUS_MM / 2
+    branches = np.flatnonzero(narrows_unmeasurably(tree) & wide & pinched & ~tree.leaked)
+    message = (
+        f"Wide branches that narrow to less than the voxels can measure, by id: {', '.join(map(str, branches[:10]))}. "
+        "Their narrowest diameter is left empty."
+    )
+    return [Note("narrowing-unresolved", message)] if len(branches) else []

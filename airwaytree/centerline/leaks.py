@@ -1,4 +1,7 @@
-"""Telling where a segmentation has leaked out of the airway: into a blob, or into a sponge of lung tissue."""
+"""Telling where a segmentation has leaked out of the airway: into a blob, or into a sponge of lung tissue.
+
+The thresholds are empirical, and leave clean masks unmarked.
+"""
 
 import numpy as np
 
@@ -6,10 +9,10 @@ from airwaytree.arrays import Flags, Floats, Vectors
 from airwaytree.images.choosing import MAX_SHARE_OF_BOX
 from airwaytree.tree import Tree
 
-BLOB_WIDENING = 1.7  # bronchi narrow on the way out
+BLOB_WIDENING = 1.7  # times the narrowest branch upstream; bronchi narrow on the way out
 MIN_BLOB_RADIUS_MM = 4.5
-MAX_AIRWAY_RADIUS_MM = 30.0
-MAX_AIRWAY_VOLUME_MM3 = 200_000
+MAX_AIRWAY_RADIUS_MM = 30.0  # three times an adult trachea's
+MAX_AIRWAY_VOLUME_MM3 = 200_000  # four times an adult's visible airways
 SPONGE_RADIUS_MM = 15.0  # within this of a bronchus, clean masks have up to 3 loops and 18 branches
 SPONGE_LOOPS = 6
 TANGLE_LOOPS, TANGLE_BRANCHES = 2, 30

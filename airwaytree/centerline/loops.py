@@ -1,35 +1,34 @@
 """Opening the loops that form where two bronchi touch.
 
-Shortest routes meet halfway round a loop, wherever that is. Here the cut is moved to where the anatomy puts it: at a
-neck, at a sharp turn, and so that side branches point downstream.
+Shortest paths meet halfway round a loop, wherever that is. The cut is moved to the point of least cost, which is low at
+a neck, at a sharp turn, and where side branches then point downstream. The weights are empirical.
 """
 
 import numpy as np
 
 from airwaytree.arrays import Floats, Indices, Vectors, unit
-from airwaytree.centerline.cells import Cells
-from airwaytree.centerline.skeleton import Skeleton
-from airwaytree.centerline.tracing import MIN_REACH
+from airwaytree.centerline.graph import Cells
+from airwaytree.centerline.skeleton import MIN_REACH, Skeleton
 from airwaytree.graphs import components, follow
 
-MIN_LOOP_RADII = 10.0  # a loop shorter than this many of its widest radius goes round a hole in one lumen
-MAX_LOOPS = 150  # more is a leak, where any cut is as good as another
-TURN_CELLS = 3
+MIN_LOOP_RADII = 10.0  # a shorter loop goes round a hole in one lumen: a circle of the lumen's radius is 2 pi
+MAX_LOOPS = 150  # bounds the time; more is a leak, where any cut is as good as another
+TURN_CELLS = 3  # cells on either side over which a turn is measured
 TURN_WEIGHT = 0.9  # a right-angle turn counts like a neck of 40% of the width
 TURN_AT_FORK = 0.4  # times that, since bronchi do turn where they fork
 SIDE_BRANCH_WEIGHT = 0.25
-MIN_SIDE_MM = 2.0
+MIN_SIDE_MM = 2.0  # a shorter side branch has no reliable direction
 
 
 def cut_loops(
-    skeleton: Skeleton, routes: Indices, tips: Indices, contacts: Indices
+    skeleton: Skeleton, predecessors: Indices, tips: Indices, contacts: Indices
 ) -> tuple[Indices, Indices, Indices]:
-    """The routes and tips with each loop cut in the right place, and (L, 2) the cells on either side of each cut."""
+    """The paths and tips with each loop cut in the right place, and (L, 2) the cells on either side of each cut."""
     cells = skeleton.cells
-    steps = routes.tolist()
+    steps = predecessors.tolist()
     cuts, new_tips = contacts.copy(), []
     for number, (one, other) in enumerate(contacts[:MAX_LOOPS].tolist()):
-        down, up = _ways_from_fork(steps, one, other)
+        down, up = _paths_from_fork(steps, one, other)
         loop = down + up[::-1]
         points, depths = cells.centres[loop], cells.depths[loop]
         length = np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
@@ -38,19 +37,19 @@ def cut_loops(
             tips = tips[(np.linalg.norm(cells.centres[tips, None] - points, axis=2) > reach).all(axis=1)]
         elif len(loop) > 4 * TURN_CELLS:
             cut = int(_cut_costs(cells, loop, _side_branches(skeleton, points)).argmin())
-            for place in range(1, len(loop) - 1):
-                steps[loop[place]] = loop[place - 1 if place <= cut else place + 1]
+            for position in range(1, len(loop) - 1):
+                steps[loop[position]] = loop[position - 1 if position <= cut else position + 1]
             cuts[number] = loop[cut : cut + 2]
             new_tips += loop[cut : cut + 2]
     return np.array(steps), np.append(tips, np.array(new_tips, dtype=np.intp)), cuts
 
 
-def find_contacts(skeleton: Skeleton, routes: Indices) -> Indices:
+def find_contacts(skeleton: Skeleton, predecessors: Indices) -> Indices:
     """(L, 2) the deepest link of each patch where two branches' lumens meet away from any fork."""
     cells = skeleton.cells
     branch_of = np.full(len(cells), -1, dtype=np.int32)
     branch_of[skeleton.nodes] = skeleton.branches
-    branch_of = branch_of[follow(np.where(branch_of >= 0, -1, routes))]
+    branch_of = branch_of[follow(np.where(branch_of >= 0, -1, predecessors))]
     one, other = cells.graph.links(cells.graph.at_starts(branch_of) < cells.graph.at_ends(branch_of))
     patches = components(one, other, len(cells))
     at_fork = np.zeros(len(cells), dtype=bool)
@@ -60,28 +59,28 @@ def find_contacts(skeleton: Skeleton, routes: Indices) -> Indices:
     return links[np.sort(np.unique(patches[links[:, 0]], return_index=True)[1])]
 
 
-def ways_across(skeleton: Skeleton, routes: Indices, cuts: Indices) -> list[Vectors]:
+def removed_arcs(skeleton: Skeleton, predecessors: Indices, cuts: Indices) -> list[Vectors]:
     """For each cut, the points of the part of its loop that the skeleton leaves out."""
     on_skeleton = set(skeleton.nodes.tolist())
-    ways = []
+    paths = []
     for one, other in cuts.tolist():
         halves = ([one], [other])
         for half in halves:
-            while half[-1] not in on_skeleton and routes[half[-1]] >= 0:
-                half.append(routes[half[-1]])
-        ways.append(skeleton.cells.centres[halves[0][::-1] + halves[1]])
-    return ways
+            while half[-1] not in on_skeleton and predecessors[half[-1]] >= 0:
+                half.append(predecessors[half[-1]])
+        paths.append(skeleton.cells.centres[halves[0][::-1] + halves[1]])
+    return paths
 
 
-def _ways_from_fork(steps: list[int], one: int, other: int) -> tuple[list[int], list[int]]:
-    """The cells from where two routes part, down to `one` and down to `other`."""
-    ways = ([one], [other])
-    for way in ways:
-        while steps[way[-1]] >= 0:
-            way.append(steps[way[-1]])
-        way.reverse()
-    shared = len(set(ways[0]) & set(ways[1]))
-    return ways[0][shared - 1 :], ways[1][shared - 1 :]
+def _paths_from_fork(steps: list[int], one: int, other: int) -> tuple[list[int], list[int]]:
+    """The cells from where two paths part, down to `one` and down to `other`."""
+    paths = ([one], [other])
+    for path in paths:
+        while steps[path[-1]] >= 0:
+            path.append(steps[path[-1]])
+        path.reverse()
+    shared = len(set(paths[0]) & set(paths[1]))
+    return paths[0][shared - 1 :], paths[1][shared - 1 :]
 
 
 def _side_branches(skeleton: Skeleton, loop: Vectors) -> Vectors:
@@ -91,22 +90,22 @@ def _side_branches(skeleton: Skeleton, loop: Vectors) -> Vectors:
     low, high = loop.min(axis=0) - reach.max(), loop.max(axis=0) + reach.max()
     near = np.flatnonzero(((tree.points >= low) & (tree.points <= high)).all(axis=1))
     squared = (tree.points[near] ** 2).sum(axis=1)[:, None] - 2 * tree.points[near] @ loop.T + (loop**2).sum(axis=1)
-    places = np.full(len(reach), -1)
-    places[near] = np.where(squared.min(axis=1) <= reach[near] ** 2, squared.argmin(axis=1), -1)
-    leaving = np.flatnonzero((places < 0) & (places[skeleton.parents] >= 0) & (skeleton.parents >= 0))
+    positions = np.full(len(reach), -1)
+    positions[near] = np.where(squared.min(axis=1) <= reach[near] ** 2, squared.argmin(axis=1), -1)
+    leaving = np.flatnonzero((positions < 0) & (positions[skeleton.parents] >= 0) & (skeleton.parents >= 0))
     branches = skeleton.branches[leaving]
     leaving = leaving[(tree.child_counts[branches] > 0) | (tree.lengths[branches] - tree.arc[leaving] > MIN_SIDE_MM)]
-    places = places[skeleton.parents[leaving]]
+    positions = positions[skeleton.parents[leaving]]
     sides = np.zeros_like(loop)
-    np.add.at(sides, places, unit(tree.ends[skeleton.branches[leaving]] - loop[places]))
+    np.add.at(sides, positions, unit(tree.ends[skeleton.branches[leaving]] - loop[positions]))
     return sides
 
 
 def _cut_costs(cells: Cells, loop: list[int], sides: Vectors) -> Floats:
     """The cost of cutting after each cell of a loop that starts and ends at its fork."""
-    points, places = cells.centres[loop], np.arange(len(loop))
-    back = unit(points - points[(places - TURN_CELLS).clip(min=0)])
-    ahead = unit(points[(places + TURN_CELLS).clip(max=len(loop) - 1)] - points)
+    points, positions = cells.centres[loop], np.arange(len(loop))
+    back = unit(points - points[(positions - TURN_CELLS).clip(min=0)])
+    ahead = unit(points[(positions + TURN_CELLS).clip(max=len(loop) - 1)] - points)
     turns = 1 - np.einsum("ij,ij->i", back, ahead)
     turns[[0, -1]] = 0
     turns[np.convolve(sides.any(axis=1), np.ones(4 * TURN_CELLS + 1), "same") > 0] *= TURN_AT_FORK

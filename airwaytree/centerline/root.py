@@ -1,25 +1,34 @@
-"""Finding where air enters the tree, from its shape alone. A header's up can be wrong, so it has no say."""
+"""Finding where air enters the tree, from its shape alone, since a header's up direction can be wrong.
+
+The root is the end of the longest wide tube. In a mask cropped below the trachea there is none, and the root is the
+inlet from which air turns least: from any other, it runs backwards through the forks in between.
+"""
 
 from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
-from airwaytree.arrays import Floats, Vectors, unit
-from airwaytree.centerline.inlets import possible_inlets
-from airwaytree.centerline.rays import cast
+from airwaytree.arrays import Floats, Indices, Vectors, unit
+from airwaytree.centerline.lumen import cast_rays
 from airwaytree.centerline.skeleton import Skeleton, without_end_caps
+from airwaytree.graphs import follow
 
-BOX_MM = 12.0
-TUBE_RADII = 3.0  # a branch this long is a tube, and not a path across a blob
-WIDEST_TRACHEA = 1.4  # times the widest tube, which is a main bronchus if the trachea is cut short
+BOX_MM = 12.0  # grid on which the tree's extent is counted; about the length of a subsegmental bronchus
+TUBE_RADII = 3.0  # a branch this many radii long is a tube; a path across a ball is at most 2
+WIDEST_TRACHEA = 1.4  # times the widest tube, which may be a main bronchus; Murray's law gives 1.26
 CENTRAL_SHARE = 0.1  # of the tree lies beyond a central fork: about half a lobe
-CLEARLY_STRAIGHTER = 0.5  # in the measure of `inlets`, one turn of 60 degrees
+CLEARLY_STRAIGHTER = 0.5  # 1 - cos(60 degrees): one sharp turn fewer
+# The exponents of a trunk's score are empirical, from whole, cropped, leaked and narrowed masks. Their effects:
+NECK_EXPONENT = 1 / 4  # a neck of half the width on the way takes 16% off the calibre, so a stenosis costs little
+CALIBRE_EXPONENT = 8  # a main bronchus, at 0.7 of the trachea's calibre, counts 6% as much per mm
+BEYOND_EXPONENT = 4  # a stretch that leads on to a whole lung counts 6% as much as a blind one
+STRAIGHTNESS_EXPONENT = 2  # a stump at right angles to its sibling counts a third as much as a tube at 135 degrees
 
 
 class Root(NamedTuple):
     cell: int
-    tops_trunk: bool  # it is the end of a long, wide tube, so whatever lies past it is no bronchus
+    is_trachea: bool  # it is the end of a long, wide tube, so whatever lies past it is no bronchus
 
 
 def find_root(skeleton: Skeleton, near: Vectors | None) -> Root:
@@ -30,19 +39,19 @@ def find_root(skeleton: Skeleton, near: Vectors | None) -> Root:
     skeleton = without_end_caps(
         Skeleton.from_links(skeleton.cells, skeleton.nodes, skeleton.parents, _middle(skeleton))
     )
-    tree, spread = skeleton.tree, _spread(skeleton)
-    beyond = tree.sum_over_subtrees(spread) - spread
+    tree, shares = skeleton.tree, _extent_shares(skeleton)
+    beyond = tree.sum_over_subtrees(shares) - shares
     eligible = tree.child_counts == 0
     if near is not None:
         eligible &= tree.subtree(skeleton.branches[np.linalg.norm(tree.points - near, axis=1).argmin()])
     scores = np.where(eligible, _trunk_scores(skeleton, beyond), -1)
     leaf = scores.argmax()
     end = Root(int(skeleton.nodes[skeleton.lasts[leaf]]), scores[leaf] >= TUBE_RADII)
-    if near is None and end.tops_trunk:
+    if near is None and end.is_trachea:
         return end
 
-    # No end is plainly a trachea, so it is the way that the branches point that tells.
-    nodes, outward, turning = possible_inlets(skeleton)
+    # No end is plainly a trachea, so the directions of the branches decide.
+    nodes, outward, turning = _possible_inlets(skeleton)
     if near is None:
         allowed = beyond[tree.parents[skeleton.branches[nodes]].clip(min=0)] >= CENTRAL_SHARE
     else:
@@ -51,7 +60,7 @@ def find_root(skeleton: Skeleton, near: Vectors | None) -> Root:
     best = np.where(allowed, turning, np.inf).argmin()
     if not allowed[best] or turning[best] > turning[leaf] - CLEARLY_STRAIGHTER:
         return end
-    return Root(_cell_at_wall(skeleton, nodes[best], outward[best]), tops_trunk=False)
+    return Root(_cell_at_wall(skeleton, nodes[best], outward[best]), is_trachea=False)
 
 
 def _cell_at_wall(skeleton: Skeleton, node: int, outward: Vectors) -> int:
@@ -59,11 +68,11 @@ def _cell_at_wall(skeleton: Skeleton, node: int, outward: Vectors) -> int:
     cells = skeleton.cells
     if not outward.any():
         return int(skeleton.nodes[node])
-    (voxel,) = cast(cells.lumen, skeleton.tree.points[[node]], outward[None], np.array([np.inf]))[1]
+    (voxel,) = cast_rays(cells.lumen, skeleton.tree.points[[node]], outward[None], np.array([np.inf]))[1]
     return int(cells.of_voxel[voxel] if voxel >= 0 else skeleton.nodes[node])
 
 
-def _spread(skeleton: Skeleton) -> Floats:
+def _extent_shares(skeleton: Skeleton) -> Floats:
     """Each branch's share of the space that the tree reaches. A tangle of false branches counts only for its size."""
     boxes = (skeleton.tree.points // BOX_MM).astype(np.intp) @ [1, 1 << 20, 1 << 40]
     _, which, counts = np.unique(boxes, return_inverse=True, return_counts=True)
@@ -77,9 +86,9 @@ def _middle(skeleton: Skeleton) -> int:
     is_fork[0] = tree.child_counts[0] > 1 + (skeleton.lasts[0] == 0)
     if not is_fork.any():
         return len(skeleton.nodes) // 2
-    spread = _spread(skeleton)
-    below = tree.sum_over_subtrees(spread)
-    largest_part = 1 - below + spread
+    shares = _extent_shares(skeleton)
+    below = tree.sum_over_subtrees(shares)
+    largest_part = 1 - below + shares
     np.maximum.at(largest_part, tree.parents[1:], below[1:])
     return int(skeleton.lasts[np.where(is_fork, largest_part, 2).argmin()])
 
@@ -99,9 +108,11 @@ def _trunk_scores(skeleton: Skeleton, beyond: Floats) -> Floats:
     for node, parent in enumerate(skeleton.parents[1:].tolist(), start=1):
         necks[node] = min(necks[node], necks[parent])
     steps = np.linalg.norm(tree.points - tree.points[skeleton.parents.clip(min=0)], axis=1)
-    calibres = np.minimum(radii, widest**2 / radii) ** (3 / 4) * np.array(necks) ** (1 / 4)
-    trunk = np.bincount(skeleton.branches, (calibres / calibres.max()) ** 8 * steps / calibres.max())
-    return tree.sum_from_root(trunk * (1 - beyond) ** 4 * _straightness(skeleton) ** 2)
+    calibres = np.minimum(radii, widest**2 / radii) ** (1 - NECK_EXPONENT) * np.array(necks) ** NECK_EXPONENT
+    trunk = np.bincount(skeleton.branches, (calibres / calibres.max()) ** CALIBRE_EXPONENT * steps / calibres.max())
+    return tree.sum_from_root(
+        trunk * (1 - beyond) ** BEYOND_EXPONENT * _straightness(skeleton) ** STRAIGHTNESS_EXPONENT
+    )
 
 
 def _straightness(skeleton: Skeleton) -> Floats:
@@ -116,5 +127,59 @@ def _straightness(skeleton: Skeleton) -> Floats:
     branches, arms = np.append(first, inner), np.append(second, tree.parents[inner])
     cosines = np.einsum("ij,ij->i", outward[branches], np.vstack([outward[second], -outward[tree.parents[inner]]]))
     closest = np.full(len(tree), -1.0)
-    np.maximum.at(closest, branches, cosines * (radii[arms] / radii[branches]).clip(max=1) ** 2)  # twigs say little
+    np.maximum.at(closest, branches, cosines * (radii[arms] / radii[branches]).clip(max=1) ** 2)  # by relative area
     return 1 - closest
+
+
+class Inlets(NamedTuple):
+    """First the end of every branch, be it a tip or a fork, and then the place where it bends most."""
+
+    nodes: Indices
+    outward: Vectors  # where the missing stem would lie; zero at a tip, which needs none
+    turning: Floats  # over the whole tree, less a constant
+
+
+def _possible_inlets(skeleton: Skeleton) -> Inlets:
+    """How much air would turn from each inlet. `skeleton` hangs from a fork, so its first branch is that one node.
+
+    A turn counts 1 - cos(angle), times the radius of the branch turned into as a share of the widest at that fork.
+    """
+    tree = skeleton.tree
+    is_leaf, parents = tree.child_counts == 0, tree.parents.clip(min=0)
+    # A branch shorter than its fork is wide has no direction to speak of, and its two ends count as one fork.
+    within_fork = ~is_leaf & (np.linalg.norm(skeleton.chords, axis=1) < 2 * skeleton.radii[skeleton.lasts[parents]])
+    forks = follow(np.where(within_fork, tree.parents, -1))
+    above = forks[parents]
+
+    radii = np.where(within_fork, 0, tree.mean_radii)
+    directions = unit(skeleton.chords)
+    widest, onward = radii.clip(min=1e-9), -directions * radii[:, None]  # of the arms at each branch's end
+    np.maximum.at(widest, above, radii)
+    np.add.at(onward, above, directions * radii[:, None])
+
+    # The turning at a fork that is entered by one of its arms, or by a missing stem that points the best way.
+    from_parent = (np.einsum("ij,ij->i", -directions, onward) - 2 * radii) / widest
+    from_child = (np.einsum("ij,ij->i", directions, onward[above]) - 2 * radii) / widest[above]
+    from_stem = -np.linalg.norm(onward, axis=1) / widest
+
+    # Only the forks between the first one and the inlet are entered by another arm than their parent.
+    along = tree.sum_from_root(np.where(within_fork, 0, from_child - from_parent[above]))
+    at_ends = np.where(is_leaf, along, along + from_stem - from_parent)
+    at_ends[forks != np.arange(len(tree))] = np.inf
+    bends = _bends(skeleton)
+    return Inlets(
+        np.append(skeleton.lasts, bends.nodes),
+        np.vstack([-unit(onward) * ~is_leaf[:, None], bends.outward]),
+        np.append(at_ends, np.where(within_fork, np.inf, along + bends.turning)),
+    )
+
+
+def _bends(skeleton: Skeleton) -> Inlets:
+    """A fork that has lost its stem is a mere bend. `turning` is that from entering there, less that from passing."""
+    tree = skeleton.tree
+    offsets = np.stack([tree.points - end[skeleton.branches] for end in (tree.ends - skeleton.chords, tree.ends)])
+    detours = np.sqrt(np.linalg.norm(offsets, axis=2)).sum(axis=0)  # square roots favour the middle of a straight one
+    nodes = np.lexsort((detours, skeleton.branches))[skeleton.lasts]
+    one, other = unit(offsets[:, nodes])
+    entering, passing = 2 - np.linalg.norm(one + other, axis=1), 1 + np.einsum("ij,ij->i", one, other)
+    return Inlets(nodes, unit(one + other), entering - passing)

@@ -1,19 +1,24 @@
-"""The lumen's cross-section at every centerline point, from a fan of rays at right angles to the centerline."""
+"""Fitting the finished tree to the voxels: each voxel's branch, and the cross-section at every point.
+
+A cross-section is a fan of rays at right angles to the centerline. Its area and its ellipse come from their moments.
+"""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors
-from airwaytree.centerline.lumen import Lumen
-from airwaytree.centerline.profiles import branch_sums, filled_along, tangents, window_sums
-from airwaytree.centerline.rays import cast, fans
+from airwaytree.centerline.graph import Cells
+from airwaytree.centerline.lumen import Lumen, cast_rays, perpendiculars
 from airwaytree.tree import Tree
+from airwaytree.tree.profiles import branch_sums, filled_along, tangents, window_sums
 
-RAYS = 16
-MIN_WALL_SHARE = 0.6  # of a section's rays must reach the branch's own wall; the others open into a neighbour
-MIN_DIAMETER_VOXELS = 2.0  # along the coarsest axis
+RAYS = 16  # enough for diameters within 5% on tube phantoms
+MIN_WALL_SHARE = 0.6  # empirical: of a section's rays must reach the branch's own wall, and not open into a neighbour
+MIN_DIAMETER_VOXELS = 2.0  # along the coarsest axis: the sampling limit
 _GOLDEN = (5**0.5 - 1) / 2
+_NEARBY = np.array(list(product(range(-2, 3), repeat=3)))
 
 
 def least_diameter(lumen: Lumen) -> float:
@@ -58,7 +63,7 @@ def _near_a_cut(tree: Tree, lumen: Lumen) -> Flags:
 
 def _centred(tree: Tree, along: Vectors, centroids: np.ndarray, lumen: Lumen) -> Vectors:
     """The points moved towards their sections' centroids. Cells are too coarse to follow a thin bronchus's bends."""
-    shifts = np.abs(centroids)[:, None] * fans(along, np.angle(centroids)[:, None])[:, 0]
+    shifts = np.abs(centroids)[:, None] * perpendiculars(along, np.angle(centroids)[:, None])[:, 0]
     half_widths = (0.5 * tree.radii / lumen.voxel_mm).clip(min=1)
     shifts = window_sums(tree, shifts, half_widths) / (2 * half_widths[:, None])
     shifts[tree.offsets[:-1]] = shifts[tree.offsets[1:] - 1] = 0
@@ -69,9 +74,9 @@ def _cast_fans(tree: Tree, along: Vectors, lumen: Lumen, voxel_branches: Indices
     """(P, RAYS) each ray's length and angle, and whether it ended on its own branch's wall."""
     # Each fan is turned a little from the last, so that the corners of voxels average out.
     angles = 2 * np.pi / RAYS * (np.arange(RAYS) + (np.arange(len(along)) * _GOLDEN % 1)[:, None]).astype(np.float32)
-    directions = fans(along, angles)
+    directions = perpendiculars(along, angles)
     limits = np.repeat(3 * tree.radii + 2 * lumen.spacing.max(), RAYS)
-    lengths, last = cast(lumen, np.repeat(tree.points, RAYS, axis=0), directions.reshape(-1, 3), limits)
+    lengths, last = cast_rays(lumen, np.repeat(tree.points, RAYS, axis=0), directions.reshape(-1, 3), limits)
     on_wall = (last >= 0) & (voxel_branches[last] == np.repeat(tree.point_branches, RAYS))
     return lengths.reshape(-1, RAYS), angles, on_wall.reshape(-1, RAYS)
 
@@ -92,3 +97,48 @@ def _ellipses(lengths: Floats, angles: Floats, on_wall: Flags) -> tuple[Floats, 
     stretch = ((spread + elongation) / (spread - elongation).clip(min=1e-15)) ** 0.25
     diameters = 2 * np.sqrt(2 * area)
     return np.column_stack([diameters, diameters / stretch, diameters * stretch]), centroid
+
+
+def placed_in_lumen(tree: Tree, gaps: Vectors, lumen: Lumen) -> Tree:
+    """The tree with each point in the mask, or else marked as bridged. `gaps` (G, 2, 3) are the bridges' ends."""
+    over_gap = _over_gaps(tree, gaps, lumen)
+    points, stranded = _into_lumen(tree.points, lumen)
+    return replace(tree, points=np.where(over_gap[:, None], tree.points, points), bridged=over_gap | stranded)
+
+
+def branches_of_cells(tree: Tree, cells: Cells) -> Indices:
+    """The branch whose tube is nearest to each cell, going through the lumen, or -1."""
+    voxels = cells.lumen.at(tree.points)
+    inside = np.flatnonzero(voxels >= 0)
+    sources, firsts = np.unique(cells.of_voxel[voxels[inside]], return_index=True)
+    points = inside[firsts]
+    owners = cells.graph.nearest(sources, np.minimum(tree.radii[points], cells.depths[sources]))
+    return np.append(tree.point_branches[points], -1)[owners]
+
+
+def _over_gaps(tree: Tree, gaps: Vectors, lumen: Lumen) -> Flags:
+    over = np.zeros(len(tree.points), dtype=bool)
+    outside = ~_in_mask(tree.points, lumen)
+    for one, other in gaps:
+        distances = np.linalg.norm(tree.points - (one + other) / 2, axis=1)
+        over |= (outside & (distances <= np.linalg.norm(one - other))) | (distances == distances.min())
+    return over
+
+
+def _into_lumen(points: Vectors, lumen: Lumen) -> tuple[Vectors, Flags]:
+    """The points moved as little as possible into voxels of the mask, and which are too far from any for that."""
+    positions = points / lumen.spacing
+    voxels = np.rint(positions)
+    outside = np.flatnonzero(~_in_mask(points, lumen))
+    nearby = voxels[outside, None] + _NEARBY
+    distances = (((np.abs(nearby - positions[outside, None]) - 0.5).clip(min=0) * lumen.spacing) ** 2).sum(axis=2)
+    distances[~_in_mask(nearby * lumen.spacing, lumen)] = np.inf
+    stranded = np.zeros(len(points), dtype=bool)
+    stranded[outside] = np.isinf(distances).all(axis=1)
+    voxels[outside] += _NEARBY[distances.argmin(axis=1)] * ~stranded[outside, None]
+    return positions.clip(voxels - 0.48, voxels + 0.48) * lumen.spacing, stranded
+
+
+def _in_mask(points: Vectors, lumen: Lumen) -> Flags:
+    voxels = lumen.at(points)
+    return (voxels >= 0) & ~lumen.filled[voxels]

@@ -1,17 +1,31 @@
-"""The tree's topology: paths of cells from the tips to the root, along the middle of the lumen."""
+"""The tree's topology, by minimum-cost paths as in TEASAR (Sato et al. 2000).
+
+Dijkstra's algorithm, with a cost that rises towards the wall, gives each cell a medial path to the root. Paths are
+added from the lumen's dead ends, the furthest first. Unlike TEASAR, which invalidates a ball around each path, every
+dead end is tried, and is kept if it stands clear of the paths so far.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from math import dist
 
 import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors
-from airwaytree.centerline.cells import Cells
+from airwaytree.centerline.graph import Cells
+from airwaytree.centerline.lumen import Lumen
 from airwaytree.graphs import depth_first
 from airwaytree.tree import Tree
 
-THIN_VOXELS = 1.5  # a tube of less radius has no cap to speak of
-END_BALL = 1.5  # a tube's corners lie within this many radii of the last point of its axis
+THIN_VOXELS = 1.5  # a tube of less radius has no end cap
+END_BALL = 1.5  # radii; the rim of a flat end is sqrt(2) from the centre of the last inscribed ball
+MIN_PATH_MM = 2.5  # half of the shortest leaf: a path starts past the true fork, which is only fitted later
+MIN_REACH = 1.5  # radii of the parent from its axis to a branch's tip; the corner of a flat end is at sqrt(2)
+MIN_SLENDERNESS = 1.7  # length of a branch outside its parent, in its own radii; likewise above sqrt(2)
+WAIST = 0.85  # empirical: two paths share one lumen until the depth between them falls to this share of theirs
+MIN_SHARED_VOXELS = 2.0  # in a lumen of less radius, two paths of cells cannot run side by side
+RAGGED_RADII = 2.2  # empirical: a side branch that stays this close to the trachea's axis is part of the trachea
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +40,9 @@ class Skeleton:
     def from_links(cls, cells: Cells, nodes: Indices, parents: Indices, root: int = 0) -> "Skeleton":
         """The nodes that `parents` connects to `root`, which need not be the old root."""
         order, before = depth_first(parents, root)
-        place = np.zeros(len(nodes), dtype=np.intp)
-        place[order] = np.arange(len(order))
-        return cls(cells, nodes[order], np.append(-1, place[before[order[1:]]]))
+        position = np.zeros(len(nodes), dtype=np.intp)
+        position[order] = np.arange(len(order))
+        return cls(cells, nodes[order], np.append(-1, position[before[order[1:]]]))
 
     def without(self, dropped: Flags) -> "Skeleton":
         """Less these nodes and all below them."""
@@ -81,3 +95,112 @@ def without_end_caps(skeleton: Skeleton) -> Skeleton:
     centres = np.lexsort((skeleton.radii * holds_tip, branches))[skeleton.lasts]
     centres[0] = max(centres[0], 1)
     return skeleton.without((np.arange(len(branches)) > centres[branches]) & (tree.child_counts == 0)[branches])
+
+
+def medial_paths(cells: Cells, root: int) -> tuple[Indices, Indices]:
+    """Each cell's next step towards the root along the middle of the lumen, and the cells where the lumen ends."""
+    graph = cells.graph
+    predecessors = cells.medial_graph().shortest_paths(root)[1]
+    distances = graph.shortest_paths(root)[0].astype(np.float32)
+    leads_further = graph.any_link(graph.at_ends(distances) > graph.at_starts(distances))
+    return predecessors, np.flatnonzero((predecessors >= 0) & ~leads_further)
+
+
+def trace(cells: Cells, root: int, predecessors: Indices, tips: Indices) -> Skeleton:
+    """Follow each tip to the tree so far, the furthest first, and keep the paths that are more than a bump."""
+    nodes, parents = [root], [-1]
+    node_of = {root: 0}
+    steps = predecessors.tolist()
+    balls = np.vstack([cells.centres.T, cells.depths])
+    node_balls = np.empty_like(balls)
+    node_balls[:, 0] = balls[:, root]
+    for cell in tips[np.argsort(-_path_lengths(cells, predecessors)[tips], kind="stable")].tolist():
+        path = []
+        while cell not in node_of:
+            path.append(cell)
+            cell = steps[cell]
+        count = len(nodes)
+        attachment = _attachment(cells, balls[:, path], node_balls[:, :count], node_of[cell]) if path else None
+        if attachment is None:
+            continue
+        own = len(path) + 1 - len(attachment)
+        nodes += path[own - 1 :: -1]
+        parents += [attachment[0], *range(count, len(nodes) - 1)]
+        node_of.update(zip(path, [*range(len(nodes) - 1, count - 1, -1), *attachment[:-1]], strict=True))
+        node_balls[:, count : len(nodes)] = balls[:, nodes[count:]]
+    return Skeleton.from_links(cells, np.array(nodes), np.array(parents))
+
+
+def _path_lengths(cells: Cells, predecessors: Indices) -> Floats:
+    above = np.where(predecessors < 0, np.arange(len(predecessors)), predecessors)
+    steps = cells.centres - cells.centres.take(above, axis=0)
+    lengths = np.sqrt(np.einsum("ij,ij->i", steps, steps))
+    while (more := lengths.take(above)).any():
+        lengths, above = lengths + more, above.take(above)
+    return lengths
+
+
+def _attachment(cells: Cells, path: Floats, nodes: Floats, fork: int) -> list[int] | None:
+    """The nodes beside the last cells of a path that still share their lumen, and then `fork`. None for a mere bump.
+
+    `path` (tip first) and `nodes` are columns of x, y, z and radius.
+    """
+    if nodes.shape[1] == 1:
+        return [fork]
+    tip, (*centre, radius) = path[:3, 0].tolist(), nodes[:, fork].tolist()
+    span = dist(tip, centre)
+    if span < max(MIN_PATH_MM, MIN_REACH * radius):
+        return None
+    around = nodes[:, max(fork - 2 * path.shape[1], 0) : fork + 2 * path.shape[1]]
+    tip_and_middle = path[:3, [0, path.shape[1] // 2], None]  # a real tip may touch another branch
+    if (((around[:3, None] - tip_and_middle) ** 2).sum(axis=0) < (MIN_REACH * around[3]) ** 2).any(axis=1).all():
+        return None
+    if radius < MIN_SHARED_VOXELS * cells.lumen.voxel_mm:
+        return [fork]
+
+    near = np.flatnonzero(np.abs(nodes[:3] - nodes[:3, fork, None]).max(axis=0) <= span)
+    beside, inside, shared = _beside(cells.lumen, path, nodes[:, near])
+    own = len(shared) - int(np.append(shared[::-1], False).argmin())
+    base = min(own, int(np.count_nonzero(~inside)), len(shared) - 1)
+    if dist(tip, path[:3, base].tolist()) < max(MIN_SLENDERNESS * path[3, : base + 1].max(), MIN_PATH_MM):
+        return None
+    return [*near[beside[own:]].tolist(), fork]
+
+
+def _beside(lumen: Lumen, path: Floats, nodes: Floats) -> tuple[Indices, Flags, Flags]:
+    """For each cell of a path, the nearest node, whether it is in that node's ball, and whether they share a lumen.
+
+    In a flat lumen, paths run side by side long before the lumen divides.
+    """
+    distances = np.sqrt(((path[:3, :, None] - nodes[:3, None]) ** 2).sum(axis=0))
+    beside = (distances - nodes[3]).argmin(axis=1)
+    nodes, distances = nodes[:, beside], distances[np.arange(len(beside)), beside]
+    halfway = lumen.at((path[:3] + nodes[:3]).T / 2)
+    no_waist = (halfway >= 0) & (lumen.depths[halfway] >= WAIST * np.minimum(path[3], nodes[3]))
+    inside = distances <= nodes[3]
+    return beside, inside, inside | (no_waist & (distances <= path[3] + nodes[3]))
+
+
+def without_false_tracheal_branches(skeleton: Skeleton, root_is_trachea: bool) -> Skeleton:
+    """Drop the false branches of a trachea whose top is ragged or holed, which would shift every generation."""
+    tree = skeleton.tree
+    sizes = tree.sum_over_subtrees(np.diff(tree.offsets))
+    trunk = [0]
+    while tree.children[trunk[-1]]:
+        trunk.append(max(tree.children[trunk[-1]], key=sizes.__getitem__))
+    nodes = np.flatnonzero(np.isin(skeleton.branches, trunk))
+    radius, axis = skeleton.radii[nodes].max(), tree.points[nodes]
+    last_wide = nodes[skeleton.radii[nodes] >= 0.75 * radius][-1]
+    dropped = np.zeros(len(skeleton.nodes), dtype=bool)
+    for branch, onward in pairwise(trunk):
+        fork = skeleton.lasts[branch]
+        stays_wide = fork < last_wide and np.linalg.norm(tree.ends[branch] - tree.points[last_wide]) > 2 * radius
+        if not stays_wide and np.linalg.norm(tree.ends[branch] - tree.starts[0]) > radius:
+            break
+        sides = [side for side in tree.children[branch] if side != onward]
+        for side, first in zip(sides, skeleton.firsts[sides], strict=True):
+            reach = np.linalg.norm(tree.points[first : first + sizes[side], None] - axis, axis=2).min(axis=1).max()
+            dropped[first] = (fork == 0 and root_is_trachea) or reach < RAGGED_RADII * radius
+        if sizes[sides] @ ~dropped[skeleton.firsts[sides]] > sizes[onward] / 5:  # the carina
+            break
+    return skeleton.without(dropped) if dropped.any() else skeleton

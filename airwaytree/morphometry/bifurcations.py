@@ -37,7 +37,11 @@ class Bifurcations:
 
 
 def measure_bifurcations(tree: Tree) -> Bifurcations:
-    """Measure every fork. A run of single-child branches counts as one branch."""
+    """Measure every fork of a tree. A run of single-child branches counts as one branch.
+
+    Returns:
+        A row a bifurcation, parents first, with its angles in degrees and its position in RAS mm.
+    """
     simple, index = tree.simplified()
     last_of_run = np.zeros(len(simple), dtype=np.intp)
     np.maximum.at(last_of_run, index, np.arange(len(tree)))

@@ -51,7 +51,11 @@ class BranchMeasures:
 
 
 def measure_branches(tree: Tree) -> BranchMeasures:
-    """Measure from the tree's cross-sections, or from its radii if it was not extracted from a mask."""
+    """Measure every branch of a tree from its cross-sections or, if it has none, from its radii.
+
+    Returns:
+        Arrays in the order of the tree's branches, in mm, mm3 and percent. `table` gives the columns of branches.csv.
+    """
     sections = tree.sections
     if sections is None:
         sections = np.column_stack([2 * tree.radii, np.full((len(tree.radii), 2), np.nan)])

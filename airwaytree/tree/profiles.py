@@ -3,27 +3,29 @@
 import numpy as np
 
 from airwaytree.arrays import Floats, Indices, Vectors, unit
-from airwaytree.tree import Tree
+from airwaytree.tree.tree import Tree
 
 
 def window_sums(tree: Tree, values: Floats, half_widths: Floats | float) -> Floats:
-    """Sums of `values` (P, ...) over the points within a fractional number of places of each, in its own branch."""
+    """Sums of `values` (P, ...) over a window of `half_widths` points on either side, within each branch."""
     middles = np.arange(len(values)) + 0.5
     low = np.maximum(middles - half_widths, tree.offsets[:-1][tree.point_branches])
     high = np.minimum(middles + half_widths, tree.offsets[1:][tree.point_branches])
     totals = np.cumsum(values, axis=0) - values
 
-    def total_before(places: Floats) -> Floats:
-        whole = places.astype(np.intp).clip(max=len(values) - 1)
-        return totals.take(whole, axis=0) + (values.take(whole, axis=0).T * (places - whole)).T
+    def total_before(positions: Floats) -> Floats:
+        whole = positions.astype(np.intp).clip(max=len(values) - 1)
+        return totals.take(whole, axis=0) + (values.take(whole, axis=0).T * (positions - whole)).T
 
     return total_before(high) - total_before(low)
 
 
 def smoothed(tree: Tree, half_widths: Floats | float) -> Vectors:
     """The points under a moving average that narrows towards each branch's ends, which stay where they are."""
-    places = np.arange(len(tree.points)) + 0.5
-    room = np.minimum(places - tree.offsets[:-1][tree.point_branches], tree.offsets[1:][tree.point_branches] - places)
+    positions = np.arange(len(tree.points)) + 0.5
+    room = np.minimum(
+        positions - tree.offsets[:-1][tree.point_branches], tree.offsets[1:][tree.point_branches] - positions
+    )
     half_widths = np.minimum(half_widths, room)
     averages = window_sums(tree, tree.points, half_widths) / (2 * half_widths[:, None])
     return np.where(room[:, None] < 1, tree.points, averages)
@@ -53,10 +55,10 @@ def resampled(tree: Tree, step: float) -> Tree:
 
 def filled_along(tree: Tree, values: Floats, otherwise: Floats) -> Floats:
     """`values` with each NaN interpolated within its branch, or taken from `otherwise` if the branch has no value."""
-    places: Indices = np.flatnonzero(np.isfinite(values))
-    if not len(places):
+    positions: Indices = np.flatnonzero(np.isfinite(values))
+    if not len(positions):
         return otherwise
-    first, last = np.searchsorted(places, tree.offsets[:-1]), np.searchsorted(places, tree.offsets[1:]) - 1
-    low, high = (places.take(end, mode="clip")[tree.point_branches] for end in (first, last))
-    inner = np.interp(np.arange(len(values)).clip(low, high), places, values[places])
+    first, last = np.searchsorted(positions, tree.offsets[:-1]), np.searchsorted(positions, tree.offsets[1:]) - 1
+    low, high = (positions.take(end, mode="clip")[tree.point_branches] for end in (first, last))
+    inner = np.interp(np.arange(len(values)).clip(low, high), positions, values[positions])
     return np.where((first <= last)[tree.point_branches], inner, otherwise)
