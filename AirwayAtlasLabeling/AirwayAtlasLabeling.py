@@ -13,7 +13,7 @@ if (CHECKOUT / "airwaytree").is_dir() and str(CHECKOUT) not in sys.path:
 
 from airwaytree.panel.module import Module, ModuleTest, ModuleWidget, register_sample  # noqa: E402
 from airwaytree.scene.i18n import tr as _  # noqa: E402
-from airwaytree.scene.names_logic import NamesLogic  # noqa: E402
+from airwaytree.scene.logic.names import NamesLogic  # noqa: E402
 
 
 class AirwayAtlasLabeling(Module):

@@ -13,7 +13,7 @@ if (CHECKOUT / "airwaytree").is_dir() and str(CHECKOUT) not in sys.path:
 
 from airwaytree.panel.module import Module, ModuleTest, ModuleWidget  # noqa: E402
 from airwaytree.scene.i18n import tr as _  # noqa: E402
-from airwaytree.scene.rules_logic import RulesLogic  # noqa: E402
+from airwaytree.scene.logic.rules import RulesLogic  # noqa: E402
 
 
 class AirwayTreeHMM(Module):

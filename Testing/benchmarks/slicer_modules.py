@@ -9,11 +9,11 @@ import slicer
 
 from airwaytree.images import Segment, rasterise, read_mask
 from airwaytree.scene import headless
-from airwaytree.scene.drawing import GROUPS
+from airwaytree.scene.display import GROUPS
 from airwaytree.scene.inputs import SEGMENTATION
 from airwaytree.scene.labelmaps import fill_segmentation
-from airwaytree.scene.names_logic import NamesLogic
-from airwaytree.scene.rules_logic import RulesLogic
+from airwaytree.scene.logic.names import NamesLogic
+from airwaytree.scene.logic.rules import RulesLogic
 from Testing.benchmarks import inputs
 from Testing.benchmarks.inputs import atlas_file, folder_to_fit, new_folder
 from Testing.benchmarks.measuring import print_growth, print_table, resident_mb, seconds

@@ -19,12 +19,12 @@ import slicer  # noqa: E402
 import AirwayAtlasLabeling  # noqa: E402
 import airwaytree  # noqa: E402
 import AirwayTreeHMM  # noqa: E402
-from airwaytree.scene import headless, sample  # noqa: E402
+from airwaytree.scene import files, headless  # noqa: E402
 
 assert Path(airwaytree.__file__).parent == modules / "airwaytree"
 headless.start()
 if stand_ins == "no-qt":
-    node = sample.load_sample()
+    node = files.load_sample()
     assert AirwayTreeHMM.AirwayTreeHMMLogic().process(node)["branches"].GetNumberOfRows() > 200
     for method in ("default", "paper"):
         assert AirwayAtlasLabeling.AirwayAtlasLabelingLogic().process(node, method=method)["table"].GetNumberOfRows()
@@ -32,7 +32,7 @@ if stand_ins == "no-qt":
 else:
     from Testing.panel.desktop.user import User
 
-    sample.load_sample()
+    files.load_sample()
     for name in ("AirwayTreeHMM", "AirwayAtlasLabeling"):
         user = User(name, modules)
         user.apply()

@@ -42,7 +42,7 @@ def test_the_modules_describe_themselves_and_offer_the_sample_once_slicer_has_st
 
 
 def test_translatable_strings_are_literals():
-    files = [*ROOT.glob("airwaytree/scene/*.py"), *ROOT.glob("airwaytree/panel/*.py"), *ROOT.glob("Airway*/*.py")]
+    files = [*ROOT.glob("airwaytree/scene/**/*.py"), *ROOT.glob("airwaytree/panel/*.py"), *ROOT.glob("Airway*/*.py")]
     nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
     calls = [node for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "_"]
     assert len(calls) > 50 and all(isinstance(call.args[0], ast.Constant) for call in calls)

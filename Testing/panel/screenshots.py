@@ -6,7 +6,7 @@ The 3D views are Slicer's own. The panels are the real .ui files, with stand-ins
 from PIL import Image, ImageQt
 
 from airwaytree.scene import headless
-from airwaytree.scene.sample import load_sample
+from airwaytree.scene.files import load_sample
 from Testing.panel.desktop.application import ROOT
 from Testing.panel.desktop.user import User
 from Testing.scene.fixtures import add_point

@@ -2,7 +2,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from airwaytree.labeling import bundled_atlas, read_atlas
-from airwaytree.scene.sample import load_sample
+from airwaytree.scene.files import load_sample
 from Testing.scene.fixtures import (
     click_in_a_view,
     erase_lowest_slices,

@@ -1,6 +1,6 @@
 import numpy as np
 
-from airwaytree.scene.rules_logic import RulesLogic
+from airwaytree.scene.logic.rules import RulesLogic
 from Testing.scene.fixtures import (
     add_labelmap,
     add_point,

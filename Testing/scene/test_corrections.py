@@ -4,8 +4,8 @@ import slicer
 from scipy.spatial import KDTree
 
 from airwaytree.errors import InputError
-from airwaytree.scene.names_logic import NamesLogic
-from airwaytree.scene.rules_logic import RulesLogic
+from airwaytree.scene.logic.names import NamesLogic
+from airwaytree.scene.logic.rules import RulesLogic
 from Testing.scene.fixtures import (
     TILT,
     add_segmentation,

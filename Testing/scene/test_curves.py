@@ -3,7 +3,7 @@ import slicer
 import vtk
 from scipy.spatial import KDTree
 
-from airwaytree.scene.names_logic import NamesLogic
+from airwaytree.scene.logic.names import NamesLogic
 from airwaytree.synthetic import synthetic_airways
 from Testing.scene.fixtures import (
     add_point,

@@ -15,11 +15,10 @@ from hypothesis import strategies as st
 
 from airwaytree.errors import InputError
 from airwaytree.labeling import bundled_atlas, read_atlas, write_atlas
-from airwaytree.scene import folders, headless, write_scene_file
-from airwaytree.scene.case import SceneCase
-from airwaytree.scene.choices import Choices
-from airwaytree.scene.names_logic import NamesLogic
-from airwaytree.scene.packing import unpack
+from airwaytree.scene import headless, write_scene_file
+from airwaytree.scene.case import SceneCase, file_in_folder, remove_items_with_their_nodes
+from airwaytree.scene.logic.names import NamesLogic
+from airwaytree.scene.stored import Choices, unpack
 from airwaytree.study import Settings, analyze, analyze_tree
 from airwaytree.synthetic import synthetic_airways
 from Testing.fuzzing import JSON_VALUES, capped
@@ -59,7 +58,7 @@ def test_a_scene_file_is_never_corrected_with_another_atlas_than_its_own(scene, 
     assert scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
     (case,) = SceneCase.all(scene)
     if not file_is_given:
-        with pytest.raises(InputError, match="load that atlas"):
+        with pytest.raises(InputError, match="that atlas"):
             logic.swap(case.node, "RB4", "RB5")
         logic.process(case.node, atlas=path)
     logic.swap(case.node, "RB4", "RB5")
@@ -69,9 +68,9 @@ def test_a_scene_file_is_never_corrected_with_another_atlas_than_its_own(scene, 
 def test_a_private_scene_drops_its_items_inside_the_application_too(scene, monkeypatch):
     private = headless.Headless()
     monkeypatch.setattr(slicer, "app", object(), raising=False)
-    folders.remove_items_with_their_nodes(private.scene)
+    remove_items_with_their_nodes(private.scene)
     node, hierarchy = private.scene.AddNewNodeByClass("vtkMRMLTextNode"), private.scene.GetSubjectHierarchyNode()
-    folders.file_in_folder(node, "case", "Case")
+    file_in_folder(node, "case", "Case")
     count = hierarchy.GetNumberOfItems()
     private.scene.RemoveNode(node)
     assert hierarchy.GetNumberOfItems() == count - 1
@@ -94,13 +93,19 @@ def test_a_case_saved_by_version_1_opens():
     assert Choices.from_text(choices.to_text()) == choices
 
 
-def test_a_scene_saved_by_version_1_opens_whole_and_its_corrections_undo(scene):
-    """A synthetic mask, in which RB4 and RB5 were swapped and then LB6 was deleted."""
-    assert scene.ReadFromMRB(str(Path(__file__).with_name("scene-version-1.mrb").resolve()), True)
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_scene_saved_by_a_release_opens_whole_and_its_corrections_undo(scene, release):
+    """A synthetic mask, in which RB4 and RB5 were swapped and LB6 was deleted. It has a curve and a route."""
+    assert scene.ReadFromMRB(str(Path(__file__).with_name(f"scene-{release}.mrb").resolve()), True)
     logic, node = NamesLogic(), scene.GetFirstNodeByName("Case")
-    shown = labels_of(logic.results(node)["markups"])
+    roles, shown = set(logic.case(node).results()), labels_of(logic.results(node)["markups"])
+    assert {"names.route", "names.curve.LMB", "names.segmentation", "rules.angle_plot"} < roles
     assert "LB6" not in shown and not logic.is_stale(node)
-    assert set(shown) == set(logic.analysis(node).naming.names) - {None}
+    logic.process(node)
+    assert set(logic.case(node).results()) >= roles
+    swapped = logic.analysis(node)
+    for name in ("RB4", "RB5"):
+        assert swapped.tree.ids[swapped.naming.names.index(name)] == logic.branch_at(node, shown[name])
     assert "LB6" in labels_of(logic.undo(node)["markups"])
     swapped = logic.analysis(node).naming.names
     logic.undo(node)

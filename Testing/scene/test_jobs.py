@@ -8,12 +8,18 @@ import slicer
 
 from airwaytree.errors import InputError
 from airwaytree.scene.jobs import Job
+from airwaytree.scene.stored import Choices, Packed, pack
+from airwaytree.synthetic import synthetic_airways
 
 
-def start(code, tmp_path, monkeypatch):
-    (tmp_path / "child.py").write_text(code)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    return Job().start("child", [], lambda: "finished")
+def start_with_launcher(script, tmp_path, monkeypatch):
+    """In the application the worker is started by PythonSlicer, a launcher whose child is the interpreter."""
+    launcher = tmp_path / "PythonSlicer"
+    launcher.write_text(f"#!/bin/sh\n{script}\n")
+    launcher.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(slicer, "app", object(), raising=False)
+    return Job("fit", str)
 
 
 def is_alive(pid):
@@ -26,14 +32,8 @@ def is_alive(pid):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_cancel_ends_the_interpreter_behind_slicers_launcher(tmp_path, monkeypatch):
-    launcher = tmp_path / "PythonSlicer"
-    launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
-    launcher.chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    monkeypatch.setattr(slicer, "app", object(), raising=False)
-    job = start(
-        "import os, time\nprint('progress 1 2', os.getpid(), flush=True)\ntime.sleep(60)", tmp_path, monkeypatch
-    )
+    script = 'sleep 60 &\necho "[1, 2, \\"$!\\"]" >> "$3/progress.jsonl"\nwait'
+    job = start_with_launcher(script, tmp_path, monkeypatch)
     while job.running() and not job.progress()[0]:
         time.sleep(0.02)
     interpreter = int(job.progress()[2])
@@ -45,12 +45,19 @@ def test_cancel_ends_the_interpreter_behind_slicers_launcher(tmp_path, monkeypat
     assert not is_alive(interpreter) and not job.folder.exists()
 
 
-def test_a_childs_sentence_is_passed_on_and_a_crash_is_not_taken_for_one(tmp_path, monkeypatch):
-    assert start("pass", tmp_path, monkeypatch).wait() == "finished"
-    with pytest.raises(InputError, match=r"^Café is empty\.$"):
-        start("raise SystemExit('airwaytree: Caf\\xe9 is empty.')", tmp_path, monkeypatch).wait()
-    with pytest.raises(RuntimeError, match="stopped unexpectedly"):
-        start("1 / 0", tmp_path, monkeypatch).wait()
+def test_an_error_arrives_with_its_setting(tmp_path):
+    choices = Choices(atlas=str(tmp_path / "Café\n.npz")).to_text()
+    tree = pack(Packed(synthetic_airways().tree))
+    with pytest.raises(InputError, match="Café\n") as raised:
+        Job("report", str, tree=tree, choices=choices, title="").wait()
+    assert raised.value.setting == "atlas"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses a shell script")
+def test_a_crash_is_not_taken_for_the_users_mistake(tmp_path, monkeypatch):
+    with pytest.raises(RuntimeError, match="stopped unexpectedly") as raised:
+        start_with_launcher("echo 'airwaytree: no'; exit 3", tmp_path, monkeypatch).wait()
+    assert "airwaytree: no" in raised.value.__notes__[0]
 
 
 def test_the_worker_starts_without_slicers_libraries():

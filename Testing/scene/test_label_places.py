@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from airwaytree.scene.label_places import spread_out
+from airwaytree.scene.display.labels import spread_out
 from airwaytree.synthetic import synthetic_airways
 
 

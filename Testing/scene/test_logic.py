@@ -2,8 +2,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from airwaytree.scene import worker
-from airwaytree.scene.names_logic import NamesLogic
-from airwaytree.scene.rules_logic import RulesLogic
+from airwaytree.scene.logic.names import NamesLogic
+from airwaytree.scene.logic.rules import RulesLogic
 from airwaytree.synthetic import synthetic_airways
 from Testing.scene.fixtures import (
     add_point,

@@ -3,9 +3,9 @@ import pytest
 
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.scene import headless
-from airwaytree.scene.names_logic import NamesLogic
-from airwaytree.scene.rules_logic import RulesLogic
-from airwaytree.scene.sample import load_sample
+from airwaytree.scene.files import load_sample
+from airwaytree.scene.logic.names import NamesLogic
+from airwaytree.scene.logic.rules import RulesLogic
 from Testing.scene.fixtures import add_segmentation, save_and_reload
 from Testing.scene.rendering import View
 

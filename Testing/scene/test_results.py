@@ -5,11 +5,11 @@ import numpy as np
 import slicer
 
 from airwaytree.labeling.nomenclature import BRONCHI, describe
+from airwaytree.scene.branches import summary
+from airwaytree.scene.display.names import review_table
 from airwaytree.scene.inputs import read_airways, segment_names
-from airwaytree.scene.name_results import review_table
-from airwaytree.scene.names_logic import NamesLogic
-from airwaytree.scene.rules_logic import RulesLogic
-from airwaytree.scene.summary import summary
+from airwaytree.scene.logic.names import NamesLogic
+from airwaytree.scene.logic.rules import RulesLogic
 from airwaytree.study import analyze, analyze_tree
 from airwaytree.synthetic import synthetic_airways
 from Testing.scene.fixtures import (

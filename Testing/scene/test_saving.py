@@ -1,8 +1,8 @@
 import numpy as np
 
 from airwaytree.scene import worker
-from airwaytree.scene.names_logic import NamesLogic
-from airwaytree.scene.rules_logic import RulesLogic
+from airwaytree.scene.logic.names import NamesLogic
+from airwaytree.scene.logic.rules import RulesLogic
 from Testing.scene.fixtures import (
     add_labelmap,
     add_segmentation,

@@ -3,7 +3,7 @@ import pytest
 import slicer
 import vtk
 
-from airwaytree.scene.names_logic import NamesLogic
+from airwaytree.scene.logic.names import NamesLogic
 from Testing.scene.fixtures import (
     MIRROR,
     TILT,

@@ -1,6 +1,5 @@
 """`airwaytree fit`: branching rules from masks or trees."""
 
-import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +12,7 @@ from airwaytree.growth.termination import PRIORS, Terminations, fit_termination_
 from airwaytree.images import read_mask
 from airwaytree.morphometry import measure_bifurcations
 from airwaytree.rules import EMISSIONS, ENGINES, LIKELIHOODS, Fit, fit_rules, write_model
-from airwaytree.rules.fitting import DEFAULT_RULES
-from airwaytree.rules.model import MAX_RULES
+from airwaytree.rules.fitting import DEFAULT_RULES, parse_rule_counts
 from airwaytree.study import LoadedTree, load_trees
 from airwaytree.study.spreadsheet import write_table
 from airwaytree.study.workers import available_cores
@@ -67,10 +65,10 @@ def run(arguments: Namespace) -> None:
 
 
 def _rule_counts(text: str) -> range:
-    match = re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", text.strip())
-    if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]) <= MAX_RULES:
-        raise ArgumentTypeError(f"{text!r} is not a number from 1 to {MAX_RULES}, or a rising range such as 2-8")
-    return range(int(match[1]), int(match[2] or match[1]) + 1)
+    try:
+        return parse_rule_counts(text)
+    except InputError as error:
+        raise ArgumentTypeError(str(error)) from error
 
 
 def _with_lowest_ratio(cases: list[LoadedTree], count: int) -> list[LoadedTree]:

@@ -1,4 +1,4 @@
-"""Progress of a long command: a bar for people, or plain lines for the Slicer panels."""
+"""Progress of a long command: a bar for people, or plain lines for programs."""
 
 import argparse
 import sys

@@ -6,8 +6,8 @@ from typing import Any
 
 import slicer
 
+from airwaytree.scene.files import load_sample
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.sample import load_sample
 
 try:
     from slicer.ScriptedLoadableModule import (

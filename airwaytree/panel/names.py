@@ -8,14 +8,13 @@ from airwaytree.panel import packages
 from airwaytree.panel.panel import Panel
 from airwaytree.panel.review import Review
 from airwaytree.panel.widgets import ask_file_to_open, ask_file_to_save, chosen_key, fill_box, select_key, set_text
-from airwaytree.scene import views
-from airwaytree.scene.choices import Choices
-from airwaytree.scene.curves import ROUTE_SUMMARY
+from airwaytree.scene.display import views
+from airwaytree.scene.display.names import ROUTE_SUMMARY, SUBSEGMENT_LABELS, show_subsegment_labels
+from airwaytree.scene.display.nodes import POINT_LIST
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.logic import Choose, Nodes
-from airwaytree.scene.markups import POINT_LIST
-from airwaytree.scene.name_results import SUBSEGMENT_LABELS, show_subsegment_labels
-from airwaytree.scene.names_logic import NamesLogic
+from airwaytree.scene.logic.base import Choose, Nodes
+from airwaytree.scene.logic.names import NamesLogic
+from airwaytree.scene.stored import Choices
 
 
 class NamesPanel(Panel):

@@ -6,23 +6,33 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import qt
 import slicer
 import vtk
 
 from airwaytree.errors import InputError
-from airwaytree.panel.progress import JobWatcher
 from airwaytree.panel.selection import Selection
 from airwaytree.panel.widgets import chosen_key, select_key, set_text
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.changes import warning_about
-from airwaytree.scene.choices import Choices
-from airwaytree.scene.front import bring_to_front, hide_results
+from airwaytree.scene.display.tubes import COLOURING
+from airwaytree.scene.display.views import hide_results, show_case
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.jobs import Job
-from airwaytree.scene.logic import Choose, Nodes, TreeLogic
-from airwaytree.scene.tubes import COLOURING
+from airwaytree.scene.logic.base import Choose, Nodes, TreeLogic, warning_about
+from airwaytree.scene.stored import Choices
 
 SHARED_UI = Path(__file__).with_name("AirwayTreeInput.ui")
+POLL_MS = 100
+
+
+def _remedies() -> dict[str, str]:
+    """Where a panel's user finds each setting that an error may ask for."""
+    return {
+        "labels": _("Choose it under Segment."),
+        "root": _("Place a point at the top of the trachea, and choose it under Advanced."),
+        "orientation": _("Set the Orientation under Advanced."),
+        "atlas": _("In Airway Atlas Labeling, under Advanced, load that atlas or press Use bundled."),
+    }
 
 
 class Panel(slicer.util.VTKObservationMixin, ABC):
@@ -71,7 +81,7 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
             case = self.selection.case
             return case if case and case.choices else None
         except InputError as error:  # it was saved by a newer release
-            self.message = str(error)
+            self.message = error.worded(_remedies())
             return None
 
     @property
@@ -139,7 +149,7 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         try:
             action()
         except InputError as error:
-            self.message = str(error).replace("with --labels", _("under Segment"))
+            self.message = error.worded(_remedies())
         except OSError as error:
             message = _("{path} could not be used ({reason}). Check the folder and the disk.")
             self.message = message.format(path=error.filename or _("A file"), reason=error.strerror or error)
@@ -181,7 +191,7 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
             return
         if (case := self.case) and case.results():
             other_group = next(iter(case.results())).partition(".")[0]
-            bring_to_front(case, self.logic.group if self.results else other_group)
+            show_case(case, self.logic.group if self.results else other_group)
             self._warning = warning_about(case) if self.results else ""
         elif self.selection.airways.node:
             hide_results(self.scene)
@@ -208,3 +218,47 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
     def _node_removed(self, _scene: Any, _event: str, node: Any) -> None:
         if self.watcher.job and node in self.watcher.job.inputs:
             self._cancel(_("Stopped, because {name} was deleted.").format(name=node.GetName()))
+
+
+class JobWatcher:
+    def __init__(self, ui: Any, guarded: Callable[[Callable[[], None]], Callable[[], None]]) -> None:
+        self.ui = ui
+        self.job: Job | None = None
+        self._finished = guarded(self._finish)
+        self._timer = qt.QTimer()
+        self._timer.interval = POLL_MS
+        self._timer.connect("timeout()", self._poll)
+        self._show(False)
+
+    def watch(self, job: Job, then: Callable[[Any], None]) -> None:
+        """Call `then` with the job's result, unless it fails or is cancelled."""
+        self.job, self._then = job, then
+        self.ui.progressBar.maximum = 0
+        self._show(True)
+        self._timer.start()
+
+    def cancel(self) -> None:
+        if job := self._release():
+            job.cancel()
+
+    def _poll(self) -> None:
+        if self.job and self.job.running():
+            done, self.ui.progressBar.maximum, self.ui.statusLabel.text = self.job.progress()
+            self.ui.progressBar.value = done
+            self.ui.statusLabel.visible = True
+        elif self.job:
+            self._finished()
+
+    def _finish(self) -> None:
+        if job := self._release():
+            self._then(job.wait())
+
+    def _release(self) -> Job | None:
+        job, self.job = self.job, None
+        self._timer.stop()
+        self._show(False)
+        return job
+
+    def _show(self, running: bool) -> None:
+        self.ui.progressBar.visible = running
+        self.ui.cancelButton.visible = running

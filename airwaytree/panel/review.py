@@ -1,18 +1,23 @@
 """The labelling panel's Review section: selecting a branch, and correcting it."""
 
 from collections.abc import Callable
+from math import isnan
 from typing import Any
 
-from airwaytree.labeling.nomenclature import describe
-from airwaytree.panel.name_table import NameTable
+import qt
+import slicer
+
+from airwaytree.labeling.nomenclature import BRONCHI, describe
 from airwaytree.panel.panel import Panel
-from airwaytree.panel.picker import Picker
 from airwaytree.panel.widgets import chosen_key, fill_box
-from airwaytree.scene.branches import index_of, possible_names
+from airwaytree.scene.branches import index_of, possible_names, what_changed
+from airwaytree.scene.display import views
+from airwaytree.scene.display.nodes import POINT_LIST, last_point
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.logic import Nodes
-from airwaytree.scene.names_logic import NamesLogic
-from airwaytree.scene.summary import what_changed
+from airwaytree.scene.logic.base import Nodes
+from airwaytree.scene.logic.names import NamesLogic
+
+Rows = list[tuple[int, list[str]]]  # each row's branch number and texts
 
 
 class Review:
@@ -79,3 +84,87 @@ class Review:
         offered = {code: describe(code) for code in possible_names(analysis, index)}
         likeliest = next((code for code in (naming.runners_up[index], name, territory) if code in offered), "")
         fill_box(self.ui.nameBox, offered, likeliest)
+
+
+class NameTable:
+    """Shows the table that is in the scene, so that the two cannot disagree."""
+
+    def __init__(self, widget: Any) -> None:
+        self.widget = widget
+        self._rows: Rows = []
+        widget.columnCount = 4
+        widget.setHorizontalHeaderLabels([_("Name"), _("Confidence"), _("Runner-up"), _("Full name")])
+
+    @property
+    def branch(self) -> int | None:
+        """The number of the current row's branch."""
+        row = self.widget.currentRow()
+        return self._rows[row][0] if row >= 0 else None
+
+    def show(self, table_node: Any, selected_branch: int | None) -> None:
+        rows = _rows_of(table_node.GetTable()) if table_node else []
+        self.widget.blockSignals(True)
+        if rows != self._rows:
+            self._fill(rows)
+        numbers = [number for number, _texts in rows]
+        if selected_branch in numbers:
+            self.widget.selectRow(numbers.index(selected_branch))
+        else:
+            self.widget.clearSelection()
+        self.widget.blockSignals(False)
+
+    def _fill(self, rows: Rows) -> None:
+        self._rows = rows
+        self.widget.rowCount = len(rows)
+        for row, (_number, texts) in enumerate(rows):
+            for column, text in enumerate(texts):
+                self.widget.setItem(row, column, qt.QTableWidgetItem(text))
+        self.widget.resizeColumnsToContents()
+
+
+def _rows_of(table: Any) -> Rows:
+    rows = []
+    for row in range(table.GetNumberOfRows()):
+        branch, name, confidence, status, runner_up, full_name = (
+            table.GetValueByName(row, column).ToString()
+            for column in ("branch", "name", "confidence", "status", "runner_up", "full_name")
+        )
+        # Rounding up to 100% would promise certainty.
+        chance = "" if not confidence or isnan(float(confidence)) else f"{min(float(confidence), 0.99):.0%}"
+        if name in BRONCHI and BRONCHI[name].level == "subsegment":  # the figure says nothing about its letter
+            chance = _("{chance} for {segment}").format(chance=chance, segment=BRONCHI[name].parent)
+        chance = {"pinned": _("pinned"), "doubtful": _("{chance}, check").format(chance=chance)}.get(status, chance)
+        rows.append((int(branch), [name, chance, runner_up, full_name]))
+    return rows
+
+
+class Picker:
+    """The click lands in a hidden point list, which Slicer places on whatever is under the mouse."""
+
+    def __init__(self, observer: Any, picked: Callable[[Any], None]) -> None:
+        self._observer, self._picked = observer, picked
+        self._pointer: Any = None
+
+    def start(self) -> None:
+        if self._pointer is None or self._pointer.GetScene() is None:
+            self._pointer = _hidden_point_list()
+            self._observer.addObserver(self._pointer, self._pointer.PointPositionDefinedEvent, self._placed)
+        self._pointer.RemoveAllControlPoints()
+        self._pointer.SetDisplayVisibility(True)
+        views.start_placing(self._pointer)
+
+    def _placed(self, *_event: Any) -> None:
+        self._pointer.SetDisplayVisibility(False)
+        self._picked(last_point(self._pointer))
+
+
+def _hidden_point_list() -> Any:
+    node = slicer.mrmlScene.CreateNodeByClass(POINT_LIST)
+    node.UnRegister(None)
+    node.SetHideFromEditors(True)
+    node.SetSaveWithScene(False)
+    slicer.mrmlScene.AddNode(node)
+    node.CreateDefaultDisplayNodes()
+    node.GetDisplayNode().SetSaveWithScene(False)
+    node.GetDisplayNode().SetPointLabelsVisibility(False)
+    return node

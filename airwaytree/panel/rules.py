@@ -8,11 +8,11 @@ from airwaytree.panel import packages
 from airwaytree.panel.panel import Panel
 from airwaytree.panel.widgets import ask_file_to_open, ask_file_to_save, chosen_key, fill_box
 from airwaytree.rules import RuleModel, bundled_model, read_model, write_model
-from airwaytree.scene import views
-from airwaytree.scene.choices import Choices
+from airwaytree.scene.display import views
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.logic import Choose, Nodes
-from airwaytree.scene.rules_logic import RulesLogic
+from airwaytree.scene.logic.base import Choose, Nodes
+from airwaytree.scene.logic.rules import RulesLogic
+from airwaytree.scene.stored import Choices
 
 
 class RulesPanel(Panel):

@@ -7,9 +7,8 @@ import slicer
 import vtk
 
 from airwaytree.panel.widgets import MaskChooser
-from airwaytree.scene.case import SceneCase
+from airwaytree.scene.case import SceneCase, nodes_of
 from airwaytree.scene.inputs import SEGMENTATION, Inputs
-from airwaytree.scene.nodes import nodes_of
 
 _INPUT_EVENTS = (
     slicer.vtkSegmentation.SourceRepresentationModified,
@@ -70,7 +69,7 @@ class Selection(slicer.util.VTKObservationMixin):
 
     def follow_scene(self) -> None:
         """Go to the case that either module or a script showed last, or else to the newest segmentation."""
-        shown = [case for case in SceneCase.all(slicer.mrmlScene) if case.group_in_front and case.results()]
+        shown = [case for case in SceneCase.all(slicer.mrmlScene) if case.shown_group and case.results()]
         if shown and shown[-1].node is not self._last_shown:
             self.go_to(shown[-1])
         elif self.airways.node is None and self.case is None:

@@ -1,5 +1,6 @@
 """Fitting a model to a cohort: the split by subject, the random starts, and the choice of the number of rules."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -37,6 +38,14 @@ class Fit:
             "best_log_likelihood": [round(max(scores), 2) for scores in self.log_likelihoods.values()],
             "worst_log_likelihood": [round(min(scores), 2) for scores in self.log_likelihoods.values()],
         }
+
+
+def parse_rule_counts(text: str) -> range:
+    """The numbers of rules to try, from "3" or "2-8"."""
+    match = re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]) <= MAX_RULES:
+        raise InputError(f"{text!r} is not a number from 1 to {MAX_RULES}, or a rising range such as 2-8.")
+    return range(int(match[1]), int(match[2] or match[1]) + 1)
 
 
 def fit_rules(

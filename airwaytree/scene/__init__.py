@@ -24,6 +24,7 @@ def write_scene_file(
         raise InputError(
             "Writing a scene needs Slicer's libraries. Install them with: pip install slicer-core"
         ) from error
-    from airwaytree.scene import scene_file
 
-    scene_file.write(Path(path), analysis, name, atlas_file)
+    from airwaytree.scene.files import write_scene
+
+    write_scene(Path(path), analysis, name, atlas_file)

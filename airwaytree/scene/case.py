@@ -1,26 +1,28 @@
 """One case in a scene: a hidden node that holds its tree and choices, and refers to its input and its results."""
 
 import uuid
+from functools import cache
 from typing import Any
 
-from airwaytree.scene import folders
-from airwaytree.scene.choices import Choices
+import slicer
+import vtk
+
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs
-from airwaytree.scene.nodes import nodes_of
-from airwaytree.scene.solving import solve
+from airwaytree.scene.stored import Choices, solve
 from airwaytree.study import Analysis
 
 _CASE_NODE = "vtkMRMLScriptedModuleNode"
 _MODULE_NAME = "AirwayTreeAnalysis"
 _RESULT = "result."
+_FOLDER_UID = "AirwayTreeCase"  # item IDs change when a scene is loaded, and UIDs do not
 
 
 class SceneCase:
     def __init__(self, node: Any) -> None:
         self.node = node
         self.scene = node.GetScene()
-        folders.remove_items_with_their_nodes(self.scene)
+        remove_items_with_their_nodes(self.scene)
 
     @classmethod
     def create(cls, scene: Any, name: str) -> "SceneCase":
@@ -33,7 +35,7 @@ class SceneCase:
     def all(cls, scene: Any) -> list["SceneCase"]:
         """The cases in a scene, with the one that was shown last at the end."""
         cases = [cls(node) for node in nodes_of(scene, _CASE_NODE) if node.GetModuleName() == _MODULE_NAME]
-        return sorted(cases, key=lambda case: bool(case.group_in_front))
+        return sorted(cases, key=lambda case: bool(case.shown_group))
 
     @classmethod
     def find(cls, node: Any, segment: str | None = None) -> "SceneCase | None":
@@ -72,7 +74,7 @@ class SceneCase:
         return Inputs(airways, self.choices.segment, root, lungs, self.choices.lung_segment)
 
     @property
-    def group_in_front(self) -> str:
+    def shown_group(self) -> str:
         """Which module's results the views show, or "" if they show another case."""
         return self.node.GetParameter("in_front")
 
@@ -106,7 +108,7 @@ class SceneCase:
             if node.IsA("vtkMRMLDisplayableNode"):
                 node.CreateDefaultDisplayNodes()
             node.SetHideFromEditors(False)  # a colour table starts hidden, and the Save dialog leaves those out
-            folders.file_in_folder(node, self.node.GetParameter("folder"), _("{name} results").format(name=self.name))
+            file_in_folder(node, self.node.GetParameter("folder"), _("{name} results").format(name=self.name))
         if node.IsA("vtkMRMLTransformableNode"):
             node.SetAndObserveTransformNodeID(None)  # what is about to be drawn is in world coordinates already
         return node
@@ -126,3 +128,35 @@ class SceneCase:
         for one in [node, storage, *(node.GetNthDisplayNode(number) for number in displays)]:
             if one is not None and one.GetScene():  # the application removes the others with the first
                 self.scene.RemoveNode(one)
+
+
+def nodes_of(scene: Any, node_class: str) -> list[Any]:
+    """Unlike `GetNodesByClass`, whose collection Python never frees, this lets removed nodes be freed."""
+    return [scene.GetNthNodeByClass(n, node_class) for n in range(scene.GetNumberOfNodesByClass(node_class))]
+
+
+def file_in_folder(node: Any, uid: str, folder_name: str) -> None:
+    hierarchy = node.GetScene().GetSubjectHierarchyNode()
+    folder = hierarchy.GetItemByUID(_FOLDER_UID, uid)
+    if not folder:
+        folder = hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), folder_name)
+        hierarchy.SetItemUID(folder, _FOLDER_UID, uid)
+    if item := hierarchy.GetItemByDataNode(node):  # the application makes one by itself
+        hierarchy.SetItemParent(item, folder)
+    else:
+        hierarchy.CreateItem(folder, node)
+
+
+@cache
+def remove_items_with_their_nodes(scene: Any) -> None:
+    """The application does this only for its own scene. Items that outlive their nodes corrupt a hierarchy's cache."""
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def node_leaving(_scene: Any, _event: str, node: Any) -> None:
+        hierarchy = None if scene.IsClosing() else scene.GetSubjectHierarchyNode()
+        if hierarchy and (item := hierarchy.GetItemByDataNode(node)):
+            hierarchy.RemoveItem(item, False, False)
+
+    if not (hasattr(slicer, "app") and scene is slicer.mrmlScene):
+        scene.AddObserver(scene.NodeAboutToBeRemovedEvent, node_leaving)
+        scene.AddObserver(scene.StartCloseEvent, lambda *_: scene.GetSubjectHierarchyNode().RemoveAllItems(False))

@@ -1,7 +1,7 @@
-"""Long work in a child process, which reads and writes only its own scratch folder until it has succeeded."""
+"""Starts, watches and stops the worker. Nothing reaches the scene or a user's files until it has succeeded."""
 
+import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -17,37 +17,26 @@ import slicer
 import airwaytree
 from airwaytree.errors import InputError
 from airwaytree.scene import worker
-from airwaytree.scene.choices import Choices
 from airwaytree.scene.i18n import tr as _
-
-_PROGRESS_LINE = re.compile(r"^progress (\d+) (\d+) ?(.*)\n", re.MULTILINE)
-_ERROR_LINE = re.compile(r"^airwaytree: (.*)$", re.MULTILINE)
 
 
 class Job:
-    """Put the child's input in `folder`, `start` it, then `wait` for it or `cancel` it."""
+    """One of `worker.Tasks`, running in a child process. `wait` for it or `cancel` it.
 
-    def __init__(self, inputs: Sequence[Any] = ()) -> None:
-        self.inputs = [node for node in inputs if node is not None]  # nodes whose removal makes the job pointless
+    `finish` takes the task's result to the scene. `inputs` are the nodes whose removal makes the job pointless.
+    """
+
+    def __init__(self, task: str, finish: Callable[[Any], Any], inputs: Sequence[Any] = (), **arguments: Any) -> None:
+        self.task, self._finish = task, finish
+        self.inputs = [node for node in inputs if node is not None]
         self._scratch = tempfile.TemporaryDirectory(prefix="airwaytree-job-", ignore_cleanup_errors=True)
         self.folder = Path(self._scratch.name)
-        self._log = self.folder / "log.txt"
-
-    def start_worker(
-        self, task: str, packed: str, choices: Choices, detail: str, finish: Callable[[Path], Any]
-    ) -> "Job":
-        """Run one of `worker`'s tasks. `finish` is given its result file."""
-        for name, text in ((worker.PACKED, packed), (worker.CHOICES, choices.to_text()), (worker.DETAIL, detail)):
-            (self.folder / name).write_text(text, encoding="utf-8")
-        return self.start(worker.__name__, [task, self.folder], lambda: finish(self.folder / worker.RESULT))
-
-    def start(self, module: str, arguments: Sequence[object], finish: Callable[[], Any]) -> "Job":
-        """Run `python -m module arguments`. `finish` then takes the child's output from the folder to the scene."""
-        self._finish = finish
+        (self.folder / worker.REQUEST).write_text(json.dumps({"task": task, "arguments": arguments}), encoding="utf-8")
+        (self.folder / worker.PROGRESS).touch()
         python = shutil.which("PythonSlicer") if hasattr(slicer, "app") else None
-        with self._log.open("wb") as log:
+        with (self.folder / "log.txt").open("wb") as log:
             self.process = subprocess.Popen(
-                [python or sys.executable, "-m", module, *map(str, arguments)],
+                [python or sys.executable, "-m", worker.__name__, str(self.folder)],
                 cwd=Path(airwaytree.__file__).parents[1],  # so that the child imports this very package
                 env=os.environ | {"PYTHONIOENCODING": "utf-8"},
                 stdin=subprocess.DEVNULL,
@@ -56,26 +45,35 @@ class Job:
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
-        return self
 
     def running(self) -> bool:
         return self.process.poll() is None
 
     def progress(self) -> tuple[int, int, str]:
         """Steps done, their total (0 while unknown), and a message."""
-        done, total, message = (_PROGRESS_LINE.findall(self._output()) or [(0, 0, _("Working..."))])[-1]
-        return int(done), int(total), message
+        *whole_lines, _being_written = (self.folder / worker.PROGRESS).read_text("utf-8").split("\n")
+        done, total, message = json.loads(whole_lines[-1]) if whole_lines else (0, 0, _("Working..."))
+        return done, total, message
 
     def wait(self) -> Any:
-        """Block until the child has ended, and return what `finish` does."""
+        """Block until the work is done, and return its result. Raises InputError or OSError as the work did."""
         try:
             if self.process.wait():
-                raise self._failure()
-            return self._finish()
+                message = _("the computation stopped unexpectedly, with exit status {status}")
+                error = RuntimeError(message.format(status=self.process.returncode))
+                error.add_note((self.folder / "log.txt").read_text("utf-8", errors="replace")[-4000:])
+                raise error
+            reply = json.loads((self.folder / worker.REPLY).read_text("utf-8"))
+            if "input_error" in reply:
+                raise InputError(*reply["input_error"])
+            if "os_error" in reply:
+                raise OSError(*reply["os_error"])
+            return self._finish(reply["result"])
         finally:
             self.cancel()
 
     def cancel(self) -> None:
+        """Stop the work, and leave the scene and all files as they were."""
         # PythonSlicer is a launcher and fitting has workers, so the child's whole family has to go.
         if self.running() and sys.platform == "win32":
             command = ["taskkill", "/F", "/T", "/PID", str(self.process.pid)]
@@ -85,14 +83,3 @@ class Job:
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
         self._scratch.cleanup()
-
-    def _output(self) -> str:
-        return self._log.read_text(encoding="utf-8", errors="replace")
-
-    def _failure(self) -> Exception:
-        if sentences := _ERROR_LINE.findall(self._output()):
-            return InputError(" ".join(sentences))
-        message = _("the computation stopped unexpectedly, with exit status {status}")
-        error = RuntimeError(message.format(status=self.process.returncode))
-        error.add_note(self._output()[-4000:])
-        return error

@@ -1,24 +1,32 @@
-"""The child process for work that has no command of its own. It needs no Slicer.
+"""The child process that does all long work for the modules. It needs no Slicer.
 
-python -m airwaytree.scene.worker extract|grow|report FOLDER
+`python -m airwaytree.scene.worker FOLDER` reads FOLDER/request.json, which is `{"task": name, "arguments": {...}}`.
+It appends `[done, total, message]` lines to progress.jsonl, and ends by writing reply.json with one of three keys:
+`result`, `input_error` or `os_error`. Any other ending is a crash. It writes nothing outside the folder.
 """
 
+import json
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from airwaytree.centerline import extract
 from airwaytree.errors import InputError
 from airwaytree.growth import grow_tree
 from airwaytree.images import Mask
-from airwaytree.rules import bundled_model
-from airwaytree.scene.choices import Choices
-from airwaytree.scene.packing import Packed, pack, unpack
-from airwaytree.scene.solving import solve
-from airwaytree.study import write_report
+from airwaytree.labeling import LabelledTree, build_atlas, bundled_atlas, read_atlas, write_atlas
+from airwaytree.morphometry import measure_bifurcations
+from airwaytree.rules import bundled_model, fit_rules
+from airwaytree.rules.files import model_to_text
+from airwaytree.rules.fitting import DEFAULT_RULES, parse_rule_counts
+from airwaytree.scene.stored import Choices, Packed, pack, solve, unpack
+from airwaytree.study import load_trees, write_report
 from airwaytree.study.settings import Point
+from airwaytree.study.workers import available_cores
 
-# The files in the folder. The detail is the seed to grow from, or the title of the report.
-PACKED, CHOICES, DETAIL, RESULT = "packed.txt", "choices.json", "detail.txt", "result"
+REQUEST, PROGRESS, REPLY = "request.json", "progress.jsonl", "reply.json"
 
 
 def extracted(mask: Mask, root: Point | None) -> str:
@@ -26,20 +34,59 @@ def extracted(mask: Mask, root: Point | None) -> str:
     return pack(Packed(extraction.tree, extraction.mask, extraction.voxel_branches))
 
 
-def main(task: str, folder: Path) -> None:
-    packed, choices_text, detail = ((folder / name).read_text("utf-8") for name in (PACKED, CHOICES, DETAIL))
-    choices, mask = Choices.from_text(choices_text), unpack(packed).mask
-    if task == "extract" and mask is not None:
-        (folder / RESULT).write_text(extracted(mask, choices.root))
-    elif task == "grow":
-        grown = grow_tree(choices.rule_model() or bundled_model(), mask, seed=int(detail))
-        (folder / RESULT).write_text(pack(Packed(grown.tree)))
-    else:
-        write_report(folder / RESULT, solve(packed, choices), detail, choices.lung_volume_mm3)
+@dataclass
+class Tasks:
+    """A method a task. Cases and masks come and go as the texts of `stored`, and a new file as its path."""
+
+    folder: Path
+
+    def extract(self, mask: str, root: Point | None) -> str:
+        voxels = unpack(mask).mask
+        assert voxels is not None
+        return extracted(voxels, root)
+
+    def grow(self, lungs: str, choices: str, seed: int) -> str:
+        model = Choices.from_text(choices).rule_model() or bundled_model()
+        return pack(Packed(grow_tree(model, unpack(lungs).mask, seed=seed).tree))
+
+    def report(self, tree: str, choices: str, title: str) -> str:
+        chosen, page = Choices.from_text(choices), self.folder / "report.html"
+        write_report(page, solve(tree, chosen), title, chosen.lung_volume_mm3)
+        return str(page)
+
+    def fit(self, trees: list[str], paths: list[str], rules: str | None, engine: str) -> str:
+        """To the trees of a scene, each a subject of its own, or else to files."""
+        counts = parse_rule_counts(rules) if rules else DEFAULT_RULES
+        cases = load_trees(paths, None, available_cores(), self._progress, names=False) if paths else []
+        forest = [case.stored.tree for case in cases] or [tree for text in trees if (tree := unpack(text).tree)]
+        subjects = [case.subject for case in cases] or [f"case-{number}" for number in range(len(trees))]
+        bifurcations = [measure_bifurcations(tree) for tree in forest]
+        return model_to_text(fit_rules(bifurcations, counts, subjects, engine=engine, progress=self._progress).model)
+
+    def atlas(self, tree: str, choices: str, base: str | None) -> str:
+        analysis, out = solve(tree, Choices.from_text(choices)), self.folder / "atlas.npz"
+        case = LabelledTree.from_columns(
+            analysis.tree, analysis.naming.columns(), height_cm=analysis.settings.height_cm
+        )
+        write_atlas(out, build_atlas([case], read_atlas(base) if base else bundled_atlas(), progress=self._progress))
+        return str(out)
+
+    def _progress(self, done: int, total: int, message: str) -> None:
+        with (self.folder / PROGRESS).open("a", encoding="utf-8") as file:
+            print(json.dumps([done, total, message]), file=file)
+
+
+def main(folder: Path) -> None:
+    request = json.loads((folder / REQUEST).read_text("utf-8"))
+    task: Callable[..., Any] = getattr(Tasks(folder), request["task"])
+    try:
+        reply = {"result": task(**request["arguments"])}
+    except InputError as error:
+        reply = {"input_error": [error.message, error.setting]}
+    except OSError as error:
+        reply = {"os_error": [error.errno, error.strerror or str(error), error.filename and str(error.filename)]}
+    (folder / REPLY).write_text(json.dumps(reply), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    try:
-        main(sys.argv[1], Path(sys.argv[2]))
-    except InputError as error:
-        sys.exit(f"airwaytree: {error}")
+    main(Path(sys.argv[1]))

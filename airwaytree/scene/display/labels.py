@@ -3,7 +3,7 @@
 import numpy as np
 
 from airwaytree.arrays import Vectors
-from airwaytree.scene.views import seen_from_front
+from airwaytree.scene.display.views import seen_from_front
 from airwaytree.tree import Tree
 
 FRACTIONS = np.linspace(0.1, 0.95, 18)  # short of the forks, where it would be unclear which bronchus is meant

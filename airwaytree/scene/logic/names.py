@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,17 @@ import numpy as np
 
 from airwaytree.errors import InputError
 from airwaytree.labeling.nomenclature import parse
-from airwaytree.scene import curves, markups, views
 from airwaytree.scene.branches import Branch, index_of, whole_bronchus
-from airwaytree.scene.changes import stale_message
-from airwaytree.scene.colourings import NAME_COLOURINGS
+from airwaytree.scene.display import nodes, views
+from airwaytree.scene.display.names import draw_centerline, draw_route
+from airwaytree.scene.display.tubes import NAME_COLOURINGS, draw_highlight
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs
 from airwaytree.scene.jobs import Job
-from airwaytree.scene.logic import Choose, Nodes, TreeLogic
-from airwaytree.scene.tubes import draw_highlight
+from airwaytree.scene.logic.base import Choose, Nodes, TreeLogic, stale_message
 from airwaytree.storage import replacing
 from airwaytree.study import Analysis, Route
-from airwaytree.tree import Correction, write_tree
+from airwaytree.tree import Correction
 
 
 class NamesLogic(TreeLogic):
@@ -40,7 +40,19 @@ class NamesLogic(TreeLogic):
         lungs: Any = None,
         lungSegmentId: str | None = None,
     ) -> Nodes:
-        """Extract the tree, unless that has been done, and name its bronchi. Returns the nodes."""
+        """Extract the tree, unless that has been done, and name its bronchi. Blocks, and returns the nodes by role.
+
+        node: a segmentation, a labelmap, or a volume that holds a mask.
+        segmentId: a segment's ID or name, or a volume's labels ("2-5,7"). By default the airway is recognised.
+        atlas: an atlas file. By default, the bundled one.
+        method: "default" or "paper".
+        orientation: "header", "anatomy" where the header is wrong, or "situs-inversus".
+        height_cm: the subject's height.
+        root: a point list, whose last point is at the top of the trachea.
+        lungs, lungSegmentId: a mask of the lungs, for the airway-to-lung ratio.
+
+        Raises InputError for bad input, and then leaves the scene as it was.
+        """
         inputs = Inputs(node, segmentId, root, lungs, lungSegmentId)
         return self._process(inputs, self.choosing(atlas, method, orientation, height_cm))
 
@@ -56,7 +68,7 @@ class NamesLogic(TreeLogic):
         )
 
     def rename(self, node: Any, branch: Branch, name: str) -> Nodes:
-        """Pin a name to a branch, and name the rest again."""
+        """Pin a name to a branch, and name the rest again. `branch` is its present name, or its number."""
         analysis = self.analysis(node)
         return self._correct(node, Correction.at(analysis.tree, index_of(analysis, branch), "name", parse(name)))
 
@@ -81,6 +93,7 @@ class NamesLogic(TreeLogic):
         return self._correct(node, Correction.at(analysis.extracted, first_part, "delete"))
 
     def undo(self, node: Any) -> Nodes:
+        """Take back the last correction."""
         case = self.case(node)
         if not case.choices.steps:
             raise InputError(_("There is no correction to undo."))
@@ -94,37 +107,33 @@ class NamesLogic(TreeLogic):
         return draw_highlight(case, analysis.tree, whole_bronchus(analysis, index))
 
     def branch_at(self, node: Any, point: Any) -> int:
-        """The number of the branch whose wall is nearest to an RAS point."""
+        """The number of the branch whose wall is nearest to an RAS point, in mm."""
         tree = self.analysis(node).tree
         distances = np.linalg.norm(tree.points - point, axis=1) - np.nan_to_num(tree.radii)
         return int(tree.ids[tree.point_branches[distances.argmin()]])
 
     def centerline(self, node: Any, branch: Branch) -> Any:
-        """A curve along one bronchus."""
-        return curves.draw_centerline(self.case(node), self.analysis(node), branch)
+        """A markups curve along one bronchus, which follows later corrections."""
+        return draw_centerline(self.case(node), self.analysis(node), branch)
 
     def route(self, node: Any, target: Any) -> tuple[Any, Route]:
         """The curve from the trachea towards a target (a point list's last point, or an RAS point), and its figures."""
-        point = markups.last_point(target) if hasattr(target, "GetID") else target
-        return curves.draw_route(self.case(node), self._current(node), point)
+        point = nodes.last_point(target) if hasattr(target, "GetID") else target
+        return draw_route(self.case(node), self._current(node), point)
 
     def start_report(self, node: Any, path: str | Path) -> Job:
         """Start writing the case's HTML report. The job gives the path."""
         self._current(node)
         case = self.case(node)
-        return Job().start_worker("report", case.packed, case.choices, case.name, lambda page: _copy(page, path))
+        return Job("report", partial(_copy, path), tree=case.packed, choices=case.choices.to_text(), title=case.name)
 
     def start_adding_to_atlas(self, node: Any, path: str | Path) -> Job:
         """Start adding this case to an atlas file. A new file starts from the atlas in use. The job gives the path."""
         case, analysis = self.case(node), self._current(node)
         if analysis.naming.withheld or case.choices.orientation != "header":
             raise InputError(_("Only a named case in the usual orientation can be added to an atlas."))
-        job = Job()
-        tree_file, out = job.folder / "case.json", job.folder / "atlas.npz"
-        write_tree(tree_file, analysis.tree, analysis.naming.columns())
-        base = Path(path).resolve() if Path(path).exists() else case.choices.atlas or "bundled"
-        arguments = ["atlas", tree_file, "--base", base, "--out", out, "--progress-lines"]
-        return job.start("airwaytree", arguments, lambda: _copy(out, path))
+        base = str(Path(path).resolve()) if Path(path).exists() else case.choices.atlas
+        return Job("atlas", partial(_copy, path), tree=case.packed, choices=case.choices.to_text(), base=base)
 
     def _current(self, node: Any) -> Analysis:
         """For reports, routes and atlases, which must not describe an older segmentation."""
@@ -137,7 +146,7 @@ class NamesLogic(TreeLogic):
         return self._show(case, case.packed, replace(case.choices, steps=(*case.choices.steps, step)), case.inputs)
 
 
-def _copy(result: Path, path: str | Path) -> Path:
+def _copy(path: str | Path, result: str) -> Path:
     with replacing(Path(path)) as scratch:
         shutil.copyfile(result, scratch)
     return Path(path)

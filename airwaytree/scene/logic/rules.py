@@ -9,16 +9,14 @@ import slicer
 
 from airwaytree.errors import InputError
 from airwaytree.rules import RuleModel, read_model
-from airwaytree.rules.files import model_to_text
+from airwaytree.rules.files import model_from_text, model_to_text
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.choices import Choices
-from airwaytree.scene.colourings import RULE_COLOURINGS
+from airwaytree.scene.display.tubes import RULE_COLOURINGS
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs, read_lungs
 from airwaytree.scene.jobs import Job
-from airwaytree.scene.logic import Choose, Nodes, TreeLogic
-from airwaytree.scene.packing import Packed, pack
-from airwaytree.tree import write_tree
+from airwaytree.scene.logic.base import Choose, Nodes, TreeLogic
+from airwaytree.scene.stored import Choices, Packed, pack
 
 Model = RuleModel | str | Path | None  # a model, its file, or None for the bundled one
 
@@ -37,7 +35,11 @@ class RulesLogic(TreeLogic):
         lungs: Any = None,
         lungSegmentId: str | None = None,
     ) -> Nodes:
-        """Extract the tree, unless that has been done, and show its bifurcations and rules. Returns the nodes."""
+        """Extract the tree, unless that has been done, and show its rules. Blocks, and returns the nodes by role.
+
+        `model` is a RuleModel or its file; by default, the bundled one. The other parameters are those of
+        `NamesLogic.process`. Raises InputError for bad input, and then leaves the scene as it was.
+        """
         return self._process(Inputs(node, segmentId, root, lungs, lungSegmentId), self.choosing(model))
 
     def choosing(self, model: Model) -> Choose:
@@ -63,15 +65,15 @@ class RulesLogic(TreeLogic):
         cases = [] if inputs else sorted(self.loaded_cases(), key=lambda case: case.name)
         if not inputs and not cases:
             raise InputError(_("No case has been analyzed yet. Press Apply on each one first, or fit to a folder."))
-        trees = [case.analysis().tree for case in cases]
-        job = Job([case.inputs.airways for case in cases])
-        paths = [Path(path).resolve() for path in inputs or ()]
-        for number, tree in enumerate(trees, start=1):
-            paths.append(job.folder / f"case-{number}.json")
-            write_tree(paths[-1], tree)
-        out = job.folder / "fit"
-        options = ["--out", out, "--engine", engine, "--progress-lines", *(["--rules", str(rules)] if rules else [])]
-        return job.start("airwaytree", ["fit", *paths, *options], lambda: read_model(out / "model.json"))
+        return Job(
+            "fit",
+            lambda text: model_from_text(text, "The fitted model"),
+            [case.inputs.airways for case in cases],
+            trees=[pack(Packed(case.analysis().tree)) for case in cases],
+            paths=[str(Path(path).resolve()) for path in inputs or ()],
+            rules=str(rules) if rules else None,
+            engine=engine,
+        )
 
     def start_growth(
         self, model: Model = None, lungs: Any = None, lungSegmentId: str | None = None, seed: int = 0
@@ -80,9 +82,9 @@ class RulesLogic(TreeLogic):
         mask = read_lungs(lungs, lungSegmentId) if lungs else None
         choices, inputs = self.choosing(model)(Choices(lung_segment=lungSegmentId)), Inputs(None, lungs=lungs)
 
-        def finish(result: Path) -> Nodes:
+        def finish(packed: str) -> Nodes:
             name = _("Synthetic tree {seed}").format(seed=seed)
             earlier = next((case for case in SceneCase.all(slicer.mrmlScene) if case.name == name), None)
-            return self._show(earlier, result.read_text(), choices, inputs, name)
+            return self._show(earlier, packed, choices, inputs, name)
 
-        return Job([lungs]).start_worker("grow", pack(Packed(mask=mask)), choices, str(seed), finish)
+        return Job("grow", finish, [lungs], lungs=pack(Packed(mask=mask)), choices=choices.to_text(), seed=seed)

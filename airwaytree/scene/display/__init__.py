@@ -1,11 +1,10 @@
-"""Brings a case's results up to date."""
+"""A case's results as nodes, and the views of them."""
 
+from airwaytree.scene.branches import summary
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.curves import update_curves
-from airwaytree.scene.front import bring_to_front
-from airwaytree.scene.name_results import draw_names
-from airwaytree.scene.rule_results import draw_rules
-from airwaytree.scene.summary import summary
+from airwaytree.scene.display.names import draw_names, update_curves
+from airwaytree.scene.display.rules import draw_rules
+from airwaytree.scene.display.views import show_case
 from airwaytree.study import Analysis
 
 GROUPS = {"rules": draw_rules, "names": draw_names}
@@ -20,7 +19,7 @@ def draw(case: SceneCase, analysis: Analysis, group: str, is_new_tree: bool) -> 
             case.node.SetParameter(f"summary.{one}", "\n".join(summary(one, analysis, case.choices.lung_volume_mm3)))
     update_curves(case, analysis, is_new_tree)
     case.node.SetParameter("names", names_shown(analysis))
-    bring_to_front(case, group)
+    show_case(case, group)
 
 
 def names_shown(analysis: Analysis) -> str:

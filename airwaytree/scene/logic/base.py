@@ -4,28 +4,29 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
 import slicer
 
+from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
+from airwaytree.images import Mask
 from airwaytree.morphometry.ratios import checked_volume_mm3
 from airwaytree.scene import worker
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.changes import choices_following_input, input_has_changed, same_voxels
-from airwaytree.scene.choices import Choices
-from airwaytree.scene.colourings import Colourings
-from airwaytree.scene.drawing import GROUPS, draw, names_shown
-from airwaytree.scene.front import bring_to_front
+from airwaytree.scene.display import GROUPS, draw, names_shown
+from airwaytree.scene.display.names import edited_named_segments
+from airwaytree.scene.display.nodes import last_point
+from airwaytree.scene.display.tubes import COLOURING, Colourings
+from airwaytree.scene.display.views import show_case
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs, linear_to_world, read_airways, read_lungs, segment_key
 from airwaytree.scene.jobs import Job
-from airwaytree.scene.markups import last_point
-from airwaytree.scene.packing import Packed, pack
-from airwaytree.scene.solving import solve, unpacked
-from airwaytree.scene.tubes import COLOURING
+from airwaytree.scene.stored import Choices, Packed, pack, solve, unpacked
 from airwaytree.study import Analysis
 
 Nodes = dict[str, Any]  # result nodes by role
 Choose = Callable[[Choices], Choices]  # sets one module's options
+SAME_PLACE_MM = 0.01
 
 
 class TreeLogic:
@@ -43,6 +44,7 @@ class TreeLogic:
         return analysis
 
     def results(self, node: Any) -> Nodes:
+        """This module's result nodes, by role."""
         return self.case(node).results(self.group)
 
     def is_stale(self, node: Any, segmentId: str | None = None) -> bool:
@@ -50,6 +52,7 @@ class TreeLogic:
         return input_has_changed(self.case(node, segmentId))
 
     def colour_by(self, node: Any, colouring: str) -> None:
+        """Colour the tubes by one of the keys of `colourings`."""
         if colouring not in self.colourings:
             message = _("There is no colouring '{wrong}'. The choices are: {choices}.")
             raise InputError(message.format(wrong=colouring, choices=", ".join(self.colourings)))
@@ -58,7 +61,7 @@ class TreeLogic:
             GROUPS[self.group](case, analysis)
         case.results(self.group)["model"].SetAttribute(COLOURING, colouring)
         GROUPS[self.group](case, analysis)
-        bring_to_front(case, self.group)
+        show_case(case, self.group)
 
     def apply(self, inputs: Inputs, choose: Choose, background: bool = False) -> Nodes | Job:
         """Show this module's results. With `background`, a tree that has to be extracted gives a running Job."""
@@ -95,8 +98,8 @@ class TreeLogic:
             return finish(case.packed)
         if not background:
             return finish(worker.extracted(mask, root))
-        job, packed = Job([inputs.airways, inputs.root, inputs.lungs]), pack(Packed(mask=mask))
-        return job.start_worker("extract", packed, Choices(root=root), "", lambda result: finish(result.read_text()))
+        watched = [inputs.airways, inputs.root, inputs.lungs]
+        return Job("extract", finish, watched, mask=pack(Packed(mask=mask)), root=root)
 
     def _process(self, inputs: Inputs, choose: Choose) -> Nodes:
         """For scripts, where a root point or lungs given to one module also hold for the other."""
@@ -124,3 +127,50 @@ class TreeLogic:
 def _case_name(inputs: Inputs) -> str:
     is_first = SceneCase.find(inputs.airways) is None
     return inputs.airways.GetName() + ("" if is_first else f" ({inputs.segment})")
+
+
+def input_has_changed(case: SceneCase) -> bool:
+    inputs = case.inputs
+    try:
+        return inputs.airways is not None and not same_voxels(read_airways(inputs.airways, inputs.segment), case)
+    except InputError:  # the segment has been emptied or removed
+        return True
+
+
+def stale_message() -> str:
+    return _("The airways have changed since these results were made. Press Apply first.")
+
+
+def warning_about(case: SceneCase) -> str:
+    """Why the results do not describe what the user has edited, or "" if they do."""
+    if input_has_changed(case):
+        return stale_message()
+    if edited := edited_named_segments(case):
+        message = _(
+            "{name} is a result, so your edits to it are not analyzed. Edit the original segmentation instead. "
+            "Apply keeps the edited copy, under another name."
+        )
+        return message.format(name=edited.GetName())
+    return ""
+
+
+def same_voxels(mask: Mask, case: SceneCase) -> bool:
+    """Compares places, because saving a scene may crop the grid and hardening a transform changes its matrix."""
+    stored = unpacked(case.packed).mask
+    if stored is None or len(stored) != len(mask):
+        return False
+    here, there = (one.ijk_to_ras[:3, :3] @ one.ijk + one.ijk_to_ras[:3, 3:] for one in (mask, stored))
+    return bool(np.abs(here - there).max() < SAME_PLACE_MM)
+
+
+def choices_following_input(case: SceneCase, packed: str, to_world: Floats | None) -> Choices:
+    """The case's choices, with its corrections carried along if a change of parent transform has moved the tree."""
+    from scipy.spatial import KDTree
+
+    choices, old, new = case.choices, unpacked(case.packed).tree, unpacked(packed).tree
+    if not choices.steps or to_world is None or choices.to_world is None or old is None or new is None:
+        return choices
+    motion = to_world @ np.linalg.inv(np.reshape(choices.to_world, (4, 4)))
+    nearest = KDTree(new.points)
+    moved, unmoved = (nearest.query(ends)[0].mean() for ends in (old.ends @ motion[:3, :3].T + motion[:3, 3], old.ends))
+    return choices.moved(motion) if moved < unmoved else choices  # hardening changes the transform, yet moves nothing

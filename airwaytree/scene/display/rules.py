@@ -7,11 +7,10 @@ import numpy as np
 
 from airwaytree.rules import RuleModel
 from airwaytree.rules.model import ANGLES
-from airwaytree.scene import markups, tables
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.colourings import OKABE_ITO, RULE_COLOURINGS
+from airwaytree.scene.display import nodes
+from airwaytree.scene.display.tubes import OKABE_ITO, RULE_COLOURINGS, draw_tubes
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.tubes import draw_tubes
 from airwaytree.study import Analysis
 
 BIN_DEG = 5
@@ -30,23 +29,23 @@ def draw_rules(case: SceneCase, analysis: Analysis) -> None:
 
 def _draw_bifurcations(case: SceneCase, analysis: Analysis) -> None:
     is_new = "markups" not in case.results("rules")
-    node = case.result("rules.markups", markups.POINT_LIST, _("bifurcations"))
+    node = case.result("rules.markups", nodes.POINT_LIST, _("bifurcations"))
     descriptions = [
         ", ".join([f"rule {rule}"] * (rule >= 0) + [f"{n} {a:.0f}" for n, a in zip(ANGLES, row, strict=True) if a >= 0])
         for rule, row in zip(analysis.rules.rules.tolist(), analysis.bifurcations.angles.tolist(), strict=True)
     ]
-    markups.fill_points(node, analysis.bifurcations.positions, list(map(str, range(len(descriptions)))), descriptions)
+    nodes.fill_points(node, analysis.bifurcations.positions, list(map(str, range(len(descriptions)))), descriptions)
     if is_new:
         display = node.GetDisplayNode()
         display.SetPointLabelsVisibility(False)
         display.SetSelectedColor(0.1, 0.1, 0.1)
         display.SetGlyphScale(0.7)
-        markups.show_through_tubes(display)
+        nodes.show_through_tubes(display)
 
 
 def _table(case: SceneCase, role: str, title: str, content: Mapping[str, Any]) -> Any:
     node = case.result(f"rules.{role}", "vtkMRMLTableNode", title)
-    tables.fill_table(node, content)
+    nodes.fill_table(node, content)
     return node
 
 
@@ -57,9 +56,9 @@ def _plot_angles(case: SceneCase, analysis: Analysis) -> None:
     table = _table(case, "angle_counts", _("angle counts"), content)
     series = [case.result(f"rules.{angle}_series", "vtkMRMLPlotSeriesNode", angle) for angle in ANGLES]
     for one, angle, rgb in zip(series, ANGLES, OKABE_ITO, strict=False):
-        tables.fill_series(one, table, "angle_deg", angle, rgb)
+        nodes.fill_series(one, table, "angle_deg", angle, rgb)
     chart = case.result("rules.angle_plot", "vtkMRMLPlotChartNode", _("angle plot"))
-    tables.fill_chart(chart, series, _("Bifurcation angles"), _("Angle, degrees"), _("Bifurcations"))
+    nodes.fill_chart(chart, series, _("Bifurcation angles"), _("Angle, degrees"), _("Bifurcations"))
 
 
 def _plot_bic(case: SceneCase, model: RuleModel) -> None:
@@ -75,6 +74,6 @@ def _plot_bic(case: SceneCase, model: RuleModel) -> None:
         case, "bic_values", _("BIC values"), dict(zip(("rules", "bic"), zip(*curve, strict=True), strict=True))
     )
     series = case.result("rules.bic_series", "vtkMRMLPlotSeriesNode", "BIC")
-    tables.fill_series(series, table, "rules", "bic", OKABE_ITO[0])
+    nodes.fill_series(series, table, "rules", "bic", OKABE_ITO[0])
     chart = case.result("rules.bic_plot", "vtkMRMLPlotChartNode", _("BIC plot"))
-    tables.fill_chart(chart, [series], _("Held-out BIC (lower is better)"), _("Rules"), "BIC")
+    nodes.fill_chart(chart, [series], _("Held-out BIC (lower is better)"), _("Rules"), "BIC")

@@ -1,4 +1,4 @@
-"""Steering the views through their nodes, which needs no Qt and does nothing where there are no views."""
+"""What the views show and where they look. All goes through nodes, so it needs no Qt and no views."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,10 +7,35 @@ import numpy as np
 import slicer
 
 from airwaytree.arrays import Floats, Vectors
-from airwaytree.scene.nodes import nodes_of
+from airwaytree.scene.case import SceneCase, nodes_of
+from airwaytree.scene.stored import unpacked
 
 VIEW_ANGLE_DEG = 30.0
 _SLOPE = np.tan(np.radians(VIEW_ANGLE_DEG / 2))
+
+
+def show_case(case: SceneCase, group: str) -> None:
+    """Show one module's results for one case. If they are shown already, what the user has hidden stays hidden."""
+    shown = [one for one in SceneCase.all(case.scene) if one.shown_group]  # an imported scene brings its own
+    if case.shown_group == group and len(shown) == 1:
+        return
+    if not case.shown_group and (tree := unpacked(case.packed).tree):
+        look_from_front(case.scene, tree.points)
+    hide_results(case.scene)
+    case.node.SetParameter("in_front", group)
+    _set_visibility(case.results(group), True)
+
+
+def hide_results(scene: Any) -> None:
+    for case in SceneCase.all(scene):
+        case.node.SetParameter("in_front", "")
+        _set_visibility(case.results(), False)
+
+
+def _set_visibility(results: dict[str, Any], visible: bool) -> None:
+    for node in results.values():
+        if node.IsA("vtkMRMLDisplayableNode"):
+            node.SetDisplayVisibility(visible)
 
 
 def centre_slices(scene: Any, point: Sequence[float]) -> None:

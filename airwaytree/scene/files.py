@@ -1,25 +1,30 @@
-"""scene.mrb: what both modules make of one analysis."""
+"""Whole scenes and sample data: a study's scene.mrb, and the synthetic sample."""
 
 import shutil
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
+import numpy as np
+import slicer
+
+from airwaytree.images import Segment, read_mask
 from airwaytree.labeling import bundled_atlas
 from airwaytree.rules.files import model_to_text
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.choices import UNKNOWN_ATLAS, Choices
-from airwaytree.scene.drawing import draw
+from airwaytree.scene.display import draw
 from airwaytree.scene.headless import Headless
-from airwaytree.scene.inputs import Inputs
-from airwaytree.scene.packing import Packed, pack
+from airwaytree.scene.inputs import SEGMENTATION, Inputs
+from airwaytree.scene.labelmaps import fill_segmentation
+from airwaytree.scene.stored import UNKNOWN_ATLAS, Choices, Packed, pack
 from airwaytree.storage import replacing
 from airwaytree.study import Analysis
 
 _private_scene = cache(Headless)  # so that a user's open scene is left alone
 
 
-def write(path: Path, analysis: Analysis, name: str, atlas_file: str | Path | None) -> None:
+def write_scene(path: Path, analysis: Analysis, name: str, atlas_file: str | Path | None) -> None:
     headless, extraction, settings = _private_scene(), analysis.extraction, analysis.settings
     packed = Packed(analysis.extracted, *((extraction.mask, extraction.voxel_branches) if extraction else ()))
     atlas = str(Path(atlas_file).resolve()) if atlas_file else UNKNOWN_ATLAS
@@ -48,3 +53,13 @@ def write(path: Path, analysis: Analysis, name: str, atlas_file: str | Path | No
             shutil.copyfile(bundle, scratch)
     finally:
         headless.scene.Clear()
+
+
+def load_sample(seed: int = 0) -> Any:
+    from airwaytree.synthetic import synthetic_mask
+
+    mask = read_mask(synthetic_mask(seed))
+    node = slicer.mrmlScene.AddNewNodeByClass(SEGMENTATION, slicer.mrmlScene.GenerateUniqueName("SyntheticAirways"))
+    node.CreateDefaultDisplayNodes()
+    fill_segmentation(node, mask, np.ones(len(mask), dtype=np.uint8), [Segment(1, "Airways", (0.71, 0.89, 1.0))])
+    return node

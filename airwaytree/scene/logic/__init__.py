@@ -1,0 +1,1 @@
+"""What the modules do, for panels and scripts alike."""

@@ -1,0 +1,177 @@
+"""What a scene stores about a case, as text, and the analysis that follows from it. Needs no Slicer.
+
+The tree and its mask are an .npz in base 64. Unlike tree.json that keeps the branches' order and every digit, so a case
+that has been saved and loaded gives the very same results. The worker is handed a case in the same form.
+"""
+
+import base64
+import io
+import json
+import zipfile
+from dataclasses import asdict, dataclass, fields, replace
+from functools import lru_cache
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from airwaytree.arrays import Floats, Indices
+from airwaytree.centerline import Extraction
+from airwaytree.errors import InputError
+from airwaytree.images import Mask
+from airwaytree.labeling import Atlas, read_atlas
+from airwaytree.rules import RuleModel
+from airwaytree.rules.files import model_from_text
+from airwaytree.scene.i18n import tr as _
+from airwaytree.study import Analysis, Settings, analyze_tree
+from airwaytree.study.settings import Point
+from airwaytree.tree import Correction, Note, Tree
+
+FORMAT_VERSION = 1
+UNKNOWN_ATLAS = "(unknown file)"  # a user's atlas, in a scene whose writer was not told where it is
+MAX_UNPACKED_BYTES = 500_000_000
+
+
+@dataclass(frozen=True)
+class Choices:
+    segment: str | None = None
+    root: Point | None = None
+    to_world: tuple[float, ...] | None = None  # the input's parent transform when it was read; None for a warp
+    lung_segment: str | None = None
+    lung_volume_mm3: float | None = None
+    model: str | None = None  # the text of a model.json, so that a saved scene needs no other file
+    atlas: str | None = None  # only a path: an atlas holds other patients' trees, which must not travel with a scene
+    atlas_time: float | None = None  # when that file was written, so that a changed atlas is read again
+    method: str = "default"
+    orientation: str = "header"
+    height_cm: float | None = None
+    steps: tuple[tuple[Correction, ...], ...] = ()  # corrections, grouped as Undo takes them back
+
+    @property
+    def corrections(self) -> list[Correction]:
+        return [correction for step in self.steps for correction in step]
+
+    def rule_model(self) -> RuleModel | None:
+        return model_from_text(self.model, "The model in this scene") if self.model else None
+
+    def _read_atlas(self) -> Atlas | None:
+        if self.atlas and not Path(self.atlas).is_file():
+            message = _("This case is named with an atlas that was not found: {path}.")
+            raise InputError(message.format(path=self.atlas), setting="atlas")
+        return read_atlas(self.atlas) if self.atlas else None
+
+    def settings(self) -> Settings:
+        return Settings(
+            root=self.root,
+            model=self.rule_model(),
+            atlas=self._read_atlas(),
+            method=self.method,
+            orientation=self.orientation,
+            height_cm=self.height_cm,
+        )
+
+    def moved(self, matrix: Floats) -> "Choices":
+        """With every correction's point moved by a 4 x 4 matrix."""
+
+        def move(correction: Correction) -> Correction:
+            r, a, s = (matrix @ [*correction.point, 1])[:3].tolist()
+            return replace(correction, point=(r, a, s))
+
+        return replace(self, steps=tuple(tuple(map(move, step)) for step in self.steps))
+
+    def to_text(self) -> str:
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
+
+    @classmethod
+    def from_text(cls, text: str) -> "Choices":
+        try:
+            fields = json.loads(text)
+            if (version := fields.pop("format_version")) != FORMAT_VERSION:
+                raise ValueError(f"their format version is {version}")
+            fields["steps"] = tuple(tuple(_correction(**one) for one in step) for step in fields["steps"])
+            fields |= {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
+            return cls(**fields)
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            raise InputError(
+                f"The airway settings saved in this scene cannot be read ({error}). Update AirwayTreeAnalysis."
+            ) from error
+
+
+def _correction(action: str, point: list[float], name: str | None) -> Correction:
+    r, a, s = np.array(point, dtype=float).tolist()
+    return Correction("delete" if action == "delete" else "name", (r, a, s), name)
+
+
+class Packed(NamedTuple):
+    tree: Tree | None = None
+    mask: Mask | None = None
+    voxel_branches: Indices | None = None
+
+
+def pack(content: Packed) -> str:
+    header: dict[str, Any] = {"format_version": FORMAT_VERSION}
+    arrays: dict[str, Any] = {} if content.voxel_branches is None else {"voxel_branches": content.voxel_branches}
+    for part, value in (("tree", content.tree), ("mask", content.mask)):
+        if value is not None:
+            members = {field.name: getattr(value, field.name) for field in fields(value)}
+            header[part] = {key: member for key, member in members.items() if not isinstance(member, np.ndarray)}
+            arrays |= {f"{part}.{key}": member for key, member in members.items() if key not in header[part]}
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:  # numpy's own level is slow
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, array, allow_pickle=False)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def unpack(text: str) -> Packed:
+    try:
+        with np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False) as archive:
+            if sum(member.file_size for member in archive.zip.infolist()) > MAX_UNPACKED_BYTES:
+                raise ValueError("it is too large")
+            arrays = dict(archive)
+        header = json.loads(arrays["header"].tobytes())
+        if header["format_version"] != FORMAT_VERSION:
+            raise ValueError(f"its format version is {header['format_version']}")
+        tree, mask = _part(Tree, "tree", header, arrays), _part(Mask, "mask", header, arrays)
+        return _checked(Packed(tree, mask, arrays.get("voxel_branches")))
+    except Exception as error:  # base 64, zip, numpy and JSON each have their own ways to refuse damaged bytes
+        raise InputError(
+            f"The tree saved in this scene cannot be read ({error}). Update AirwayTreeAnalysis, or analyze a copy of "
+            "the segmentation."
+        ) from error
+
+
+def _part(kind: type, part: str, header: dict[str, Any], arrays: dict[str, Any]) -> Any:
+    if part not in header:
+        return None
+    members = {key: tuple(value) if isinstance(value, list) else value for key, value in header[part].items()}
+    members |= {name.removeprefix(f"{part}."): array for name, array in arrays.items() if name.startswith(f"{part}.")}
+    return kind(**members | {"notes": tuple(Note(*note) for note in members["notes"])})
+
+
+def _checked(content: Packed) -> Packed:
+    tree, mask, branches = content
+    if tree is not None and not ((tree.parents < np.arange(len(tree))).all() and tree.offsets[-1] == len(tree.points)):
+        raise ValueError("its branches are not a tree")
+    if mask is not None and not (len(mask.size) == 3 and 0 <= mask.starts[0] < mask.stops[-1] <= prod(mask.size)):
+        raise ValueError("its mask does not fit its grid")
+    if tree is not None and mask is not None and (branches is None or len(branches) != len(mask)):
+        raise ValueError("its voxels do not fit its mask")
+    return content
+
+
+unpacked = lru_cache(maxsize=4)(unpack)  # every click in a panel asks again
+
+
+@lru_cache(maxsize=4)
+def solve(packed: str, choices: Choices) -> Analysis:
+    tree, mask, voxel_branches = unpacked(packed)
+    if tree is None:
+        raise InputError("This case holds no tree. Press Apply.")
+    analysis = analyze_tree(tree, choices.settings(), choices.corrections)
+    if mask is None or voxel_branches is None:
+        return analysis
+    return replace(analysis, extraction=Extraction(tree, mask, voxel_branches))
