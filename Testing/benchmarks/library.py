@@ -16,7 +16,7 @@ from airwaytree import (
 )
 from airwaytree.growth import grow_tree
 from airwaytree.labeling import build_atlas, bundled_atlas, read_atlas
-from airwaytree.labeling.scoring.evaluation import score
+from airwaytree.labeling.scoring import score
 from airwaytree.morphometry import measure_bifurcations, measure_branches
 from airwaytree.rules import assign_rules, bundled_model, fit_rules
 from airwaytree.tree import write_graphml, write_polydata

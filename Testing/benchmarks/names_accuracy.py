@@ -12,9 +12,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from airwaytree.labeling import METHODS, LabelledTree, build_atlas, name_bronchi, orientation, read_atlas, write_atlas
-from airwaytree.labeling.networks.pose import AXES, Placement, place
-from airwaytree.labeling.nomenclature import SEGMENTS
-from airwaytree.labeling.scoring.evaluation import folds, label_table, score, summary
+from airwaytree.labeling.orientation import AXES, Placement, place
+from airwaytree.labeling.scoring import folds, label_table, score, summary
 from airwaytree.tree import read_stored_tree
 from Testing.benchmarks import names_from_masks
 from Testing.benchmarks.measuring import print_table
@@ -22,10 +21,6 @@ from Testing.labeling.helpers import only
 
 FOLDS = 5
 CACHE = Path(__file__).parents[2] / "build" / "atlases"
-DEFAULT = METHODS["default"]
-STEPS_TO_SEGMENTS = {
-    whole: replace(step, generations=3) for whole, step in DEFAULT.steps.items() if whole not in SEGMENTS
-}
 
 
 def labelled_trees(data):
@@ -33,18 +28,18 @@ def labelled_trees(data):
     return [LabelledTree.from_columns(tree.tree, tree.columns, name) for name, tree in stored.items()]
 
 
-def fold_atlas(number, taught):
+def fold_atlas(number, training):
     path = CACHE / f"fold-{number}.npz"
     if not path.exists():
-        write_atlas(path, build_atlas(taught, population=True))
+        write_atlas(path, build_atlas(training, population=True))
     return read_atlas(path)
 
 
 def unseen_pairs(data):
     """Each labelled tree, with the atlas of the fold that left it out."""
     pairs = []
-    for number, (taught, unseen) in enumerate(folds(labelled_trees(data), FOLDS)):
-        atlas = fold_atlas(number, taught)
+    for number, (training, unseen) in enumerate(folds(labelled_trees(data), FOLDS)):
+        atlas = fold_atlas(number, training)
         pairs += [(tree, atlas) for tree in unseen]
     return pairs
 
@@ -79,8 +74,8 @@ def to_subsegments(labelled):
     return kept(labelled, ~lettered[labelled.tree.parents])
 
 
-def only_centred(weights, sketch, axes):
-    placement, centre = place(weights, sketch, axes), sketch.ends.mean(axis=0)
+def only_centred(weights, tree, axes):
+    placement, centre = place(weights, tree, axes), tree.ends.mean(axis=0)
     return Placement(axes, placement.matrix @ centre + placement.shift - centre)
 
 
@@ -114,13 +109,7 @@ def main(data):
         "Changed trees", rows({name: [score(change(t), a) for t, a in pairs] for name, change in changes.items()})
     )
 
-    ablations = {
-        "no geodesic term": replace(DEFAULT, geodesic_weight=0),
-        "no evidence": replace(METHODS["paper"], name="default", aligned=True, steps=STEPS_TO_SEGMENTS),
-        "one hypothesis a step": replace(DEFAULT, hypotheses=1),
-        "one stem a part": replace(DEFAULT, stem_cost=1000, presence_bonus=1000),
-    }
-    ablated = {name: [score(tree, atlas, method) for tree, atlas in pairs] for name, method in ablations.items()}
+    ablated = {}
     ablated["one network"] = [score(tree, replace(atlas, evidence=atlas.evidence[:1])) for tree, atlas in pairs]
     with patch.object(orientation, "place", only_centred):
         ablated["no alignment"] = [score(tree, atlas) for tree, atlas in pairs]

@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 
 from airwaytree import extract_tree, name_bronchi
 from airwaytree.labeling import LabelledTree
-from airwaytree.labeling.networks.pose import AXES
 from airwaytree.labeling.nomenclature import SEGMENTS
-from airwaytree.labeling.scoring.scores import agreement
+from airwaytree.labeling.orientation import AXES
+from airwaytree.labeling.scoring import agreement
 from airwaytree.labeling.territories import territory_of
 from airwaytree.tree import read_stored_tree
 from Testing.benchmarks.inputs import deep_masks

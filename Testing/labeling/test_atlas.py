@@ -9,9 +9,9 @@ from airwaytree import InputError, Tree, name_bronchi, write_tree
 from airwaytree.cli.main import main
 from airwaytree.labeling import LabelledTree, build_atlas, bundled_atlas, read_atlas, write_atlas
 from airwaytree.labeling.atlas import BUNDLED
-from airwaytree.labeling.building.restoring import restored
-from airwaytree.labeling.networks.pose import MIRROR
-from airwaytree.labeling.scoring.evaluation import score
+from airwaytree.labeling.labelled import restored
+from airwaytree.labeling.orientation import MIRROR
+from airwaytree.labeling.scoring import score
 from airwaytree.study import Settings, analyze_tree
 from airwaytree.study.provenance import provenance
 from Testing.fuzzing import read_or_refuse, with_odd_values
@@ -33,7 +33,7 @@ def save(folder, trees):
 
 
 def test_an_atlas_learns_from_its_own_trees_and_survives_saving(tmp_path):
-    atlas = build_atlas([shallow(seed) for seed in range(1, 7)], population=True, steps=120)
+    atlas = build_atlas([shallow(seed) for seed in range(1, 7)], population=True, steps=40)
     write_atlas(tmp_path / "ours.npz", atlas)
     stored = read_atlas(tmp_path / "ours.npz")
     assert stored.provenance == atlas.provenance
@@ -59,7 +59,7 @@ def test_added_trees_move_the_evidence_towards_their_labels_and_keep_the_rest():
         segments = tuple(swap.get(segment, segment) for segment in labelled.segments)
         return replace(labelled, segments=segments, subsegments=(None,) * len(segments))
 
-    atlas = build_atlas([swapped(shallow(1)), swapped(shallow(2))], base=bundled_atlas())
+    atlas = build_atlas([swapped(shallow(1)), swapped(shallow(2))], base=bundled_atlas(), steps=20)
     truth = synthetic()
     before, after = name_bronchi(truth.tree), name_bronchi(truth.tree, atlas)
     middle = np.array(before.lobes) == "RML"

@@ -8,7 +8,7 @@ from airwaytree import Tree, name_bronchi, write_tree
 from airwaytree.cli.main import main
 from airwaytree.labeling import orientation
 from airwaytree.labeling.naming import SURE
-from airwaytree.labeling.networks.pose import AXES, MIRROR
+from airwaytree.labeling.orientation import AXES, MIRROR
 from airwaytree.tree import Note
 from Testing.labeling.helpers import moved, synthetic, without
 

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airwaytree import InputError, name_bronchi
-from airwaytree.labeling.networks.pose import MIRROR
 from airwaytree.labeling.nomenclature import BRONCHI, SEGMENTS
+from airwaytree.labeling.orientation import MIRROR
 from Testing.labeling.helpers import moved, stem, synthetic
 
 

@@ -5,8 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from airwaytree import Tree
 from airwaytree.labeling import LabelledTree, reproducibility
-from airwaytree.labeling.scoring.evaluation import folds
-from airwaytree.labeling.scoring.scores import agreement
+from airwaytree.labeling.scoring import agreement, folds
 from Testing.labeling.helpers import moved, stem, synthetic, without
 
 

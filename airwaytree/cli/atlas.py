@@ -11,7 +11,7 @@ from airwaytree.cli.options import count
 from airwaytree.errors import InputError
 from airwaytree.height import height_notes
 from airwaytree.labeling import Atlas, LabelledTree, build_atlas, bundled_atlas, read_atlas, write_atlas
-from airwaytree.labeling.building.teaching import STEPS
+from airwaytree.labeling.building import STEPS
 from airwaytree.study import load_trees
 from airwaytree.study.inputs.tree_file import atlas_of
 
@@ -34,7 +34,7 @@ def add_labelled_inputs(parser: ArgumentParser) -> None:
     """The arguments that `evaluate` has too."""
     add = parser.add_argument
     add("inputs", nargs="+", metavar="INPUT", help="a labelled tree .json, a manifest, or a folder of trees or results")
-    add("--steps", type=count, default=STEPS, metavar="N", help=f"training steps for each network (default: {STEPS})")
+    add("--steps", type=count, metavar="N", help=f"training steps a network (default: {STEPS}, or none with a base)")
     progress.add_argument(parser)
 
 

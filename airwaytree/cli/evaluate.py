@@ -9,7 +9,7 @@ from airwaytree.cli.atlas import add_labelled_inputs, labelled_trees, named_atla
 from airwaytree.cli.options import count
 from airwaytree.labeling import METHODS
 from airwaytree.labeling.naming import SURE
-from airwaytree.labeling.scoring.evaluation import cross_validate, label_table, score, summary
+from airwaytree.labeling.scoring import cross_validate, label_table, score, summary
 from airwaytree.study.spreadsheet import write_table
 
 _MEASURES = {

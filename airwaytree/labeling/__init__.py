@@ -1,13 +1,12 @@
-"""Anatomical names for bronchi, by hierarchical geodesic search against an atlas."""
+"""Anatomical names for bronchi, from an atlas. Start at `labeller.py`."""
 
-from airwaytree.labeling.atlas import Atlas, bundled_atlas, read_atlas, write_atlas
-from airwaytree.labeling.building.assembly import build_atlas
+from airwaytree.labeling.atlas import METHODS, Atlas, bundled_atlas, read_atlas, write_atlas
+from airwaytree.labeling.building import build_atlas
 from airwaytree.labeling.labelled import LabelledTree
 from airwaytree.labeling.labeller import name_bronchi
-from airwaytree.labeling.methods import METHODS
 from airwaytree.labeling.naming import Naming
 from airwaytree.labeling.orientation import ORIENTATIONS
-from airwaytree.labeling.scoring.reproducibility import reproducibility
+from airwaytree.labeling.reproducibility import reproducibility
 
 __all__ = [
     "METHODS",

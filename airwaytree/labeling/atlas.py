@@ -12,14 +12,16 @@ import numpy as np
 
 from airwaytree.arrays import Floats, Vectors
 from airwaytree.errors import InputError
-from airwaytree.labeling.methods import METHODS
-from airwaytree.labeling.networks import evidence, pose
-from airwaytree.labeling.networks.transformer import Weights
+from airwaytree.labeling import learned, paper
+from airwaytree.labeling.features import POSE_INPUTS, TERRITORY_INPUTS
+from airwaytree.labeling.network import Weights, shapes_of
 from airwaytree.labeling.shapes import LANDMARKS
-from airwaytree.labeling.territories import SEGMENT_NUMBERS
+from airwaytree.labeling.territories import CODES, SEGMENT_NUMBERS
 from airwaytree.storage import replacing
 from airwaytree.treespace import splits
 
+# For each method, the bronchi that it divides, and into which parts.
+METHODS = {"default": learned.STEPS, "paper": {root: leaves for root, (leaves, _) in paper.STEPS.items()}}
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 500_000_000
 BUNDLED = Path(__file__).parents[1] / "data" / "atlas.npz"
@@ -102,18 +104,17 @@ def _assembled(header: dict[str, Any], arrays: dict[str, Floats]) -> Atlas:
             raise ValueError(f"its array {name} is malformed")
         return arrays[name]
 
-    def network(group: str, like: Weights) -> Weights:
-        return {name: checked(f"{group}/{name}", values.shape) for name, values in like.items()}
+    def network(group: str, inputs: int, outputs: int) -> Weights:
+        return {name: checked(f"{group}/{name}", shape) for name, shape in shapes_of(inputs, outputs, 64, 3).items()}
 
     shapes = {
         name: {
-            whole: checked(key, (len(arrays[key]), len(splits(len(step.parts))), 3 * LANDMARKS)).astype(float)
-            for whole, step in method.steps.items()
+            whole: checked(key, (len(arrays[key]), len(splits(len(parts))), 3 * LANDMARKS)).astype(float)
+            for whole, parts in steps.items()
             if (key := f"shapes/{name}/{whole}") in arrays
         }
-        for name, method in METHODS.items()
+        for name, steps in METHODS.items()
     }
-    rng = np.random.default_rng(0)
     members = max(1, sum(name.startswith("evidence/") and name.endswith("/input") for name in arrays))
     provenance = dict(header["provenance"])
     if not (0 < header["temperature"] < 100 and 0 < provenance["subjects"] <= provenance["trees"] < 1e9):
@@ -121,8 +122,8 @@ def _assembled(header: dict[str, Any], arrays: dict[str, Floats]) -> Atlas:
     return Atlas(
         shapes,
         checked("landmarks", (len(SEGMENT_NUMBERS), 3)).astype(float),
-        network("pose", pose.untrained(rng)),
-        tuple(network(f"evidence/{member}", evidence.untrained(rng)) for member in range(members)),
+        network("pose", POSE_INPUTS, 4),
+        tuple(network(f"evidence/{member}", TERRITORY_INPUTS, len(CODES)) for member in range(members)),
         header["temperature"],
         frozenset(map(str, header["seen"])),
         provenance,

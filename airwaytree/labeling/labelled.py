@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,12 @@ import numpy as np
 
 from airwaytree.arrays import Flags, Indices
 from airwaytree.labeling.nomenclature import SEGMENTS, lobe_of, parse
-from airwaytree.labeling.territories import CODES, enclosing, territory_of
+from airwaytree.labeling.territories import CODES, DEPTH, SEGMENT_OF, WITHIN, enclosing, territory_of
 from airwaytree.tree import Tree
 
 Codes = tuple[str | None, ...]
+
+_STEM_LENGTH = 0.45  # a restored stem runs this share of the way to the mean end of the branches that it carries
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,3 +73,44 @@ class LabelledTree:
         for branch in np.flatnonzero(~members.any(axis=1)):
             territories[branch] = territories[self.tree.parents[branch]] if branch else 0
         return territories
+
+    def cleaned(self) -> "LabelledTree":
+        """Without its false links, and with every only child joined to its parent, under the child's labels."""
+        tree, index = self.tree.simplified(self.plausible)
+        last = dict(zip(index.tolist(), range(len(index)), strict=True))
+        segments, subsegments, lobes = (
+            tuple(codes[last[branch]] for branch in range(len(tree)))
+            for codes in (self.segments, self.subsegments, self.lobes)
+        )
+        return replace(self, tree=tree, segments=segments, subsegments=subsegments, lobes=lobes, subject=self.person)
+
+
+def restored(labelled: LabelledTree) -> LabelledTree:
+    """With a stem for those children of a many-way fork that belong together, so that each lobe has one."""
+    tree, territories = labelled.tree, labelled.territories
+    for fork in np.flatnonzero((tree.child_counts > 2) & (SEGMENT_OF[territories] < 0) & labelled.plausible):
+        children = np.array(tree.children[fork])
+        inside = WITHIN[territories[children]]
+        groups = (inside.sum(axis=0) > 1) & ~inside.all(axis=0)
+        if groups.any():
+            members = children[inside[:, np.where(groups, DEPTH, -1).argmax()]]
+            return restored(_with_stem(labelled, int(fork), members))
+    return labelled
+
+
+def _with_stem(labelled: LabelledTree, fork: int, members: np.ndarray) -> LabelledTree:
+    tree, stem = labelled.tree, fork + 1
+    end = tree.ends[fork] + _STEM_LENGTH * (tree.ends[members].mean(axis=0) - tree.ends[fork])
+    points = [tree.points[tree.span(branch)] for branch in range(len(tree))]
+    for member in members:
+        points[member] = np.vstack([end, points[member][1:]])
+    points.insert(stem, np.array([tree.ends[fork], end]))
+    parents = tree.parents + (tree.parents >= stem)
+    parents[members] = stem
+    segments, subsegments, lobes = (
+        (*codes[:stem], None, *codes[stem:]) for codes in (labelled.segments, labelled.subsegments, labelled.lobes)
+    )
+    radii = [tree.radii[tree.span(branch)] for branch in range(len(tree))]
+    radii.insert(stem, np.full(2, (tree.mean_radii[members] ** 3).sum() ** (1 / 3)))  # Murray's law
+    grown = Tree.from_branches(np.insert(parents, stem, fork), points, radii)
+    return replace(labelled, tree=grown, segments=segments, subsegments=subsegments, lobes=lobes)

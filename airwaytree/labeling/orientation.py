@@ -1,21 +1,28 @@
-"""Checks a tree's anatomy against the orientation that its header claims. This is what guards left and right."""
+"""Which way up a tree is, and how to move it into atlas space. This is what guards left and right.
 
+The pose network does both from the central branches: it says whether a view of the tree is upright, and where in atlas
+space each branch would end. So neither needs the carina, both lungs or any given depth.
+"""
+
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from airwaytree.arrays import Floats
-from airwaytree.labeling.networks.pose import AXES, MIRROR, Placement, place, uprightness
-from airwaytree.labeling.networks.transformer import Weights
-from airwaytree.labeling.sketch import Sketch
-from airwaytree.tree import Note
+from airwaytree.arrays import AXIS_TURNS, Floats, Vectors
+from airwaytree.labeling.features import Chords, pose_features
+from airwaytree.labeling.network import Weights, predict
+from airwaytree.tree import Note, Tree
 
+AXES = AXIS_TURNS.astype(float)
+MIRROR = np.diag([-1.0, 1, 1])
+UNIT_MM = 30  # of the pose network's positions
 ORIENTATIONS = ("header", "anatomy", "situs-inversus")
 
 # In log odds. Most headers are right, so one is overruled only by clear evidence.
 _CLEAR = 4.0
 _NOT_AN_AIRWAY_TREE = -3.0
-_BENEFIT_OF_THE_DOUBT = 2.5
+_PRIOR_UPRIGHT = 2.5
 _DEEP = 60  # branches; with so many in both lungs, half the evidence is enough
 _LUNG_MM = 20  # from the midline of atlas space
 
@@ -40,6 +47,28 @@ _SITUS_INVERSUS = Note(
 )
 
 
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Atlas space is `points @ matrix.T + shift`."""
+
+    matrix: Floats
+    shift: Vectors
+
+    @classmethod
+    def matching(cls, points: Vectors, targets: Vectors) -> "Placement":
+        """The rotation, scaling and shift that bring points closest to their targets."""
+        source, target = points - points.mean(axis=0), targets - targets.mean(axis=0)
+        left, _, right = np.linalg.svd(target.T @ source)
+        rotation = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+        matrix = rotation * np.linalg.norm(target) / max(float(np.linalg.norm(source)), 1e-9)
+        return cls(matrix, targets.mean(axis=0) - matrix @ points.mean(axis=0))
+
+    @property
+    def relative_size(self) -> float:
+        """The tree's size as a multiple of the atlas's."""
+        return float(abs(np.linalg.det(self.matrix)) ** (-1 / 3))
+
+
 class Orientation(NamedTuple):
     axes: Floats  # turn the tree upright
     placement: Placement
@@ -47,18 +76,18 @@ class Orientation(NamedTuple):
     notes: tuple[Note, ...]
 
 
-def orient(pose: Weights, sketch: Sketch, setting: str, header_known: bool) -> Orientation | Note:
+def orient(pose: Weights, tree: Tree, setting: str, header_known: bool) -> Orientation | Note:
     """How to take the tree, or the reason to withhold its names."""
     claimed = MIRROR if setting == "situs-inversus" else np.eye(3)
-    odds = uprightness(pose, sketch, AXES[:8] @ claimed)
+    odds = uprightness(pose, tree, AXES[:8] @ claimed)
     if odds[0] < max(odds.max(), _CLEAR):  # a permuted tree never looks clearly upright, so most skip these
-        odds = np.append(odds, uprightness(pose, sketch, AXES[8:] @ claimed))
+        odds = np.append(odds, uprightness(pose, tree, AXES[8:] @ claimed))
     best = int(odds.argmax())
-    placement, both_lungs = _placed(pose, sketch, AXES[best] @ claimed)
-    chosen = best if odds[best] - odds[0] > (_CLEAR / 2 if both_lungs and len(sketch) > _DEEP else _CLEAR) else 0
+    placement, both_lungs = _placed(pose, tree, AXES[best] @ claimed)
+    chosen = best if odds[best] - odds[0] > (_CLEAR / 2 if both_lungs and len(tree) > _DEEP else _CLEAR) else 0
     axes = AXES[chosen] @ claimed
     if chosen != best:
-        placement, both_lungs = _placed(pose, sketch, axes)
+        placement, both_lungs = _placed(pose, tree, axes)
 
     # One lung can look like the other's mirror image, so only a whole tree can put a header right.
     if odds[chosen] < _NOT_AN_AIRWAY_TREE or (chosen and not (both_lungs and odds[chosen] > 0)):
@@ -77,18 +106,35 @@ def orient(pose: Weights, sketch: Sketch, setting: str, header_known: bool) -> O
         notes.append(Note("orientation-from-anatomy", message))
     elif not both_lungs or odds[0] - odds[4] < _CLEAR:  # AXES[4] is the mirror
         notes.append(_UNVERIFIED)
-    trust = _probability(odds[chosen] + _BENEFIT_OF_THE_DOUBT) * _probability(lead + _CLEAR)
+    trust = _probability(odds[chosen] + _PRIOR_UPRIGHT) * _probability(lead + _CLEAR)
     return Orientation(axes, placement, trust, tuple(notes))
+
+
+def uprightness(weights: Weights, tree: Tree, axes: Floats = AXES) -> Floats:
+    """The log odds that the tree is an upright airway tree once each of `axes` is applied to it."""
+    central = Chords.of(tree).central()
+    return predict(weights, pose_features(central, axes), central.kinship)[..., 3].mean(axis=1)
+
+
+def place(weights: Weights, tree: Tree, axes: Floats) -> Placement:
+    """Into atlas space, for a tree that `axes` turn roughly upright."""
+    central = Chords.of(tree).central()
+    for _ in range(2):  # the second look is at a tree whose tilt is mostly gone
+        targets = UNIT_MM * predict(weights, pose_features(central, axes[None]), central.kinship)[0, :, :3]
+        fit = Placement.matching(central.ends @ axes.T, targets.astype(float))
+        placement = Placement(fit.matrix @ axes, fit.shift)
+        axes = placement.matrix * placement.relative_size
+    return placement
 
 
 def _probability(log_odds: float) -> float:
     return float(1 / (1 + np.exp(-log_odds)))
 
 
-def _placed(pose: Weights, sketch: Sketch, axes: Floats) -> tuple[Placement, bool]:
+def _placed(pose: Weights, tree: Tree, axes: Floats) -> tuple[Placement, bool]:
     """The way into atlas space, and whether the tree reaches both lungs there."""
-    placement = place(pose, sketch, axes)
-    sideways = sketch.moved(placement.matrix, placement.shift).ends[:, 0]
+    placement = place(pose, tree, axes)
+    sideways = tree.ends @ placement.matrix[0] + placement.shift[0]
     return placement, min((sideways > _LUNG_MM).mean(), (sideways < -_LUNG_MM).mean()) > 0.1
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from airwaytree.arrays import Flags, Floats
-from airwaytree.labeling.nomenclature import BRONCHI, LOBES
+from airwaytree.labeling.nomenclature import BRONCHI, LOBES, lineage
 from airwaytree.labeling.territories import CODES, NUMBER, SEGMENT_NUMBERS, SEGMENT_OF, WITHIN, territory_of
 from airwaytree.tree import Note, Tree
 
@@ -69,3 +69,15 @@ def _clash(tree: Tree, branch: int, code: str, other_branch: int, other_code: st
     if branch in tree.path_to(other_branch):
         return not WITHIN[_home(other_code), _home(code)] and other_code not in _VARIANT_HOMES
     return other_branch in tree.path_to(branch) and _clash(tree, other_branch, other_code, branch, code)
+
+
+def wrong_side_notes(pins: dict[int, str], probabilities: Floats) -> list[Note]:
+    return [
+        Note(
+            "pin-in-other-lung",
+            f"The pinned name {code} is on a branch of the {side} lung. Check it, or the orientation.",
+        )
+        for branch, code in pins.items()
+        for pinned, found, side in (("LMB", "RMB", "right"), ("RMB", "LMB", "left"))
+        if pinned in lineage(code) and probabilities[branch] @ WITHIN[:, NUMBER[found]] > 0.5
+    ]

@@ -1,9 +1,12 @@
 """From a choice of stems to a point in tree-space: the leaf-labelled tree that the stems span."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from airwaytree.arrays import Floats, Indices
-from airwaytree.labeling.sketch import Sketch
+from airwaytree.labeling.nomenclature import lineage
+from airwaytree.labeling.territories import stems
 from airwaytree.tree import Tree
 from airwaytree.treespace import splits
 
@@ -14,7 +17,9 @@ class Spanner:
     """Holds the path from the root to each branch of one tree, so that many choices of stems are cheap."""
 
     def __init__(self, tree: Tree) -> None:
-        above = Sketch.of(tree).above.toarray().astype(float)
+        self.tree = tree
+        self.above = tree.sum_from_root(np.eye(len(tree), dtype=bool))  # [b, a]: a is b or its ancestor
+        above = self.above.astype(float)
         self._shared = (above * tree.lengths) @ above.T  # (B, B) how far two paths run together
         self._stride = self._shared.max() + 1  # the paths lie along one axis, this far apart
         paths, points = np.nonzero(above[:, tree.point_branches])
@@ -35,3 +40,35 @@ class Spanner:
         shapes = np.zeros((*exists.shape, 3 * LANDMARKS))
         shapes[exists] = (points[:, 1:] - points[:, :1]).reshape(-1, 3 * LANDMARKS)
         return shapes
+
+
+def spanned_trees(tree: Tree, codes: Sequence[str], steps: Mapping[str, Sequence[str]]) -> dict[str, Floats]:
+    """Per step whose parts a labelled tree all has, the tree (splits, 15) that their main stems span.
+
+    `codes` has the territory of each branch.
+    """
+    kinds, kind = np.unique(codes, return_inverse=True)
+    lineages = [lineage(code) for code in kinds]
+    main = {
+        part: found[0]
+        for parts in steps.values()
+        for part in parts
+        if (found := stems(tree, np.array([part in above for above in lineages])[kind]))
+    }
+    keep = tree.sum_over_subtrees(np.isin(np.arange(len(tree)), [0, *main.values()]))
+    keep[1:] = keep[tree.parents[1:]]  # with their children, so that no stem is joined to another branch
+    upper, index = tree.simplified(keep)  # the spanner's work is quadratic, and needs nothing below the stems
+    spanner = Spanner(upper)
+    return {
+        whole: spanner.shapes(index[[[main[part] for part in parts]]])[0]
+        for whole, parts in steps.items()
+        if all(part in main for part in parts)
+    }
+
+
+def straightened(tree: Tree, matrix: Floats, shift: Floats) -> Tree:
+    """With each branch replaced by its chord, and then moved to `points @ matrix.T + shift`."""
+    ends = tree.ends @ matrix.T + shift
+    starts = np.vstack([matrix @ tree.starts[0] + shift, ends[tree.parents[1:]]])
+    radii = np.repeat(tree.mean_radii * abs(np.linalg.det(matrix)) ** (1 / 3), 2)
+    return Tree.from_arrays(tree.parents, 2 * np.arange(len(tree) + 1), np.hstack([starts, ends]).reshape(-1, 3), radii)

@@ -1,13 +1,16 @@
 """The territories that the labeller tells apart, as numbers, and their hierarchy.
 
 They are the nomenclature's bronchi as far as the labelled data goes. So LB1+2 and LB7+8 are single territories here,
-and `describing/fused.py` divides them afterwards.
+and `anatomy.py` divides them afterwards.
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
+from airwaytree.arrays import Flags
+from airwaytree.graphs import follow
 from airwaytree.labeling.nomenclature import BRONCHI, lineage
 
 _UNDIVIDED = ("LB1", "LB2", "LB7", "LB8")
@@ -49,3 +52,11 @@ def enclosing(members: np.ndarray) -> np.ndarray:
     """For each row of flags (..., territories), the smallest territory that holds all those flagged."""
     holds_all = members.astype(np.float32) @ (~WITHIN).astype(np.float32) == 0
     return np.where(holds_all, DEPTH, -1).argmax(axis=-1)
+
+
+def stems(tree: Any, inside: Flags) -> list[int]:
+    """The top branch of each connected piece of the branches `inside` a territory. The first is its main stem, whose
+    piece is the longest. `tree` is anything with `parents` and `lengths`."""
+    tops = follow(np.where(np.append(inside, False)[tree.parents], tree.parents, -1))[inside]
+    lengths = np.bincount(tops, tree.lengths[inside])
+    return sorted(set(tops.tolist()), key=lambda top: (-lengths[top], top))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from airwaytree.labeling.describing.patterns import NOT_ASSESSABLE, NOT_FOUND
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI, SEGMENTS
+from airwaytree.labeling.patterns import NOT_ASSESSABLE, NOT_FOUND
 from airwaytree.morphometry.ratios import LEAST_BRANCHES, ratio_diameters
 from airwaytree.study.analysis import Analysis
 from airwaytree.tree import Note

@@ -3,8 +3,8 @@
 import numpy as np
 
 from airwaytree.arrays import Flags
-from airwaytree.labeling.describing.patterns import NOT_FOUND, PRESENT
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES, SEGMENTS
+from airwaytree.labeling.patterns import NOT_FOUND, PRESENT
 from airwaytree.morphometry.ratios import RATIO_COLUMN, airway_to_lung_ratio
 from airwaytree.study.analysis import Analysis, analyze_tree
 from airwaytree.study.checks import SHARING_A_STEM, segments_that_are, things_to_check

@@ -1,4 +1,4 @@
-"""Scores an atlas on labelled trees that it has not seen."""
+"""How well two labellings of one tree agree, and an atlas's scores on labelled trees that it has not seen."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,18 +8,44 @@ from typing import Any
 
 import numpy as np
 
-from airwaytree.arrays import Floats
+from airwaytree.arrays import Flags, Floats
 from airwaytree.errors import InputError
-from airwaytree.labeling.atlas import Atlas
-from airwaytree.labeling.building.assembly import build_atlas
-from airwaytree.labeling.building.teaching import STEPS, Progress
+from airwaytree.labeling.atlas import METHODS, Atlas
+from airwaytree.labeling.building import Progress, build_atlas
 from airwaytree.labeling.labelled import LabelledTree
 from airwaytree.labeling.labeller import name_bronchi
-from airwaytree.labeling.methods import METHODS, Method
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI
-from airwaytree.labeling.scoring.reproducibility import reproducibility
-from airwaytree.labeling.scoring.scores import Agreement, agreement
+from airwaytree.labeling.reproducibility import labelled_branches, merged_segments, reproducibility, segment_stems
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    segment: Flags  # (B,) the right segment, or rightly none
+    subsegment: Flags  # (B,) the subsegment too
+    stems: dict[str, bool]  # per reference segment, whether its main stem is the very same branch
+    labels: dict[str, float]  # the paper's accuracy in percent, for each label that either side gave
+
+
+def agreement(reference: LabelledTree, result: LabelledTree) -> Agreement:
+    """Both label the same tree. LB1 and LB2 count as LB1+2, and LB7 and LB8 as LB7+8, except among `labels`."""
+    segment = merged_segments(reference) == merged_segments(result)
+    no_subsegments = np.array(result.segments) == "LB7"
+    subsegment = segment & (no_subsegments | (np.array(reference.subsegments) == np.array(result.subsegments)))
+    true_stems, found_stems = segment_stems(reference), segment_stems(result)
+    true, found = labelled_branches(reference), labelled_branches(result)
+    return Agreement(
+        segment,
+        subsegment,
+        {code: found_stems.get(code, [None])[0] == stems[0] for code, stems in true_stems.items()},
+        {
+            code: 200
+            * len(true.get(code, set()) & found.get(code, set()))
+            / (len(true.get(code, ())) + len(found.get(code, ())))
+            for code in true | found
+            if code in true or code not in ("LB1", "LB2", "LB7", "LB8")  # a reference may not tell these apart
+        },
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +56,7 @@ class Scored:
     withheld: str | None  # why it got no names, which count as wrong
 
 
-def score(reference: LabelledTree, atlas: Atlas, method: str | Method = "default") -> Scored:
+def score(reference: LabelledTree, atlas: Atlas, method: str = "default") -> Scored:
     if reference.digest in atlas.seen:
         raise InputError(
             f"The atlas was built from {reference.subject or 'this tree'}, so a score would flatter it. "
@@ -54,12 +80,12 @@ def folds(trees: Sequence[LabelledTree], count: int) -> Iterator[tuple[list[Labe
 
 
 def cross_validate(
-    trees: Sequence[LabelledTree], count: int, steps: int = STEPS, progress: Progress = lambda *_: None
+    trees: Sequence[LabelledTree], count: int, steps: int | None = None, progress: Progress = lambda *_: None
 ) -> dict[str, list[Scored]]:
     """By each method, every tree's score with a population atlas of the other folds."""
     scores: dict[str, list[Scored]] = {method: [] for method in METHODS}
-    for taught, unseen in folds(trees, count):
-        atlas = build_atlas(taught, population=True, steps=steps, progress=progress)
+    for training, unseen in folds(trees, count):
+        atlas = build_atlas(training, population=True, steps=steps, progress=progress)
         for method, own in scores.items():
             own += [score(tree, atlas, method) for tree in unseen]
     return scores

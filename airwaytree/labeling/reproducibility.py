@@ -1,4 +1,4 @@
-"""The paper's reproducibility: whether scans of one subject get each name on the same bronchus."""
+"""Which branches carry each of the paper's labels, and whether scans of one subject get them on the same bronchus."""
 
 from collections.abc import Sequence
 from itertools import permutations
@@ -6,12 +6,13 @@ from itertools import permutations
 import numpy as np
 
 from airwaytree.arrays import Indices, Vectors
+from airwaytree.labeling.anatomy import describe_anatomy
 from airwaytree.labeling.atlas import bundled_atlas
-from airwaytree.labeling.core import core_of
 from airwaytree.labeling.labelled import LabelledTree
-from airwaytree.labeling.networks.pose import AXES, place, uprightness
-from airwaytree.labeling.scoring.scores import labelled_branches
-from airwaytree.labeling.sketch import Sketch
+from airwaytree.labeling.labeller import central_tree
+from airwaytree.labeling.nomenclature import BRONCHI
+from airwaytree.labeling.orientation import AXES, place, uprightness
+from airwaytree.labeling.territories import CODES, stems, territory_of
 from airwaytree.tree import Tree
 
 MATCH_MM = 4.0
@@ -52,10 +53,44 @@ def reproducibility(scans: Sequence[LabelledTree]) -> dict[str, float]:
     return dict(sorted(percent.items()))
 
 
+def segment_stems(labelled: LabelledTree) -> dict[str, list[int]]:
+    """Each segment's stems, the main one first, traced up through only children."""
+    segments = merged_segments(labelled)
+    return {
+        code: [_traced_up(labelled, stem) for stem in stems(labelled.tree, segments == code)]
+        for code in sorted(set(segments.tolist()) - {""})
+    }
+
+
+def labelled_branches(labelled: LabelledTree) -> dict[str, set[int]]:
+    """The branches that carry each of the paper's labels. Those above the segments are deduced, as it does."""
+    tree, tops = labelled.tree, segment_stems(labelled)
+    pieces = {stem: code for code, own in tops.items() for stem in own}
+    names = describe_anatomy(tree, pieces, {}, np.eye(len(CODES))[labelled.territories]).names
+    found = {code: set(own) for code, own in tops.items()}
+    for branch, (name, segment) in enumerate(zip(names, labelled.segments, strict=True)):
+        if name and BRONCHI[name].level in ("central", "lobe", "trunk"):
+            found.setdefault(name, set()).add(_traced_up(labelled, branch))
+        if segment in ("LB1", "LB2", "LB7") and segment != labelled.segments[tree.parents[branch]]:
+            found.setdefault(segment, set()).add(_traced_up(labelled, branch))
+    return found
+
+
+def merged_segments(labelled: LabelledTree) -> np.ndarray:
+    return np.array([CODES[territory_of(segment)] if segment else "" for segment in labelled.segments])
+
+
+def _traced_up(labelled: LabelledTree, branch: int) -> int:
+    tree = labelled.tree
+    while branch and tree.child_counts[tree.parents[branch]] == 1:
+        branch = int(tree.parents[branch])
+    return branch
+
+
 def _in_atlas_space(tree: Tree) -> Vectors:
     """(B, samples, 3) points along each branch. Placing them uses no names, so it cannot favour agreement."""
-    pose, sketch = bundled_atlas().pose, Sketch.of(core_of(tree, [])[0])
-    placement = place(pose, sketch, AXES[uprightness(pose, sketch).argmax()])
+    pose, central = bundled_atlas().pose, central_tree(tree, [])[0]
+    placement = place(pose, central, AXES[uprightness(pose, central).argmax()])
     return tree.points_at(_SAMPLES) @ placement.matrix.T + placement.shift
 
 

@@ -4,10 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from airwaytree.arrays import unit
-from airwaytree.labeling.describing.anatomy import Anatomy
-from airwaytree.labeling.describing.fused import FUSED, PAIRS
-from airwaytree.labeling.networks.features import Subtrees
+from airwaytree.labeling.anatomy import FUSED, PAIRS, Anatomy, headings
 from airwaytree.labeling.nomenclature import BRONCHI, lineage, lobe_of
 from airwaytree.labeling.territories import CODES, TRACHEA
 
@@ -21,20 +18,20 @@ _UNVALIDATED = "This finding is not validated: no labelled data has such bronchi
 
 def variant_bronchi(anatomy: Anatomy, pins: dict[int, str]) -> dict[int, str]:
     """Branches that are subsuperior (RB*, LB*) or tracheal (TB) bronchi."""
-    sketch, territories = anatomy.sketch, anatomy.territories
-    headings = unit(Subtrees.of(sketch).centres - sketch.starts)
+    tree, territories = anatomy.tree, anatomy.territories
+    forwards = headings(tree)[:, 1]
     variants = {}
     for segment, (_, *others) in anatomy.stems.items():
         superior = anatomy.stems.get(f"{segment[:2]}6")
         if superior is None or segment[2:] not in ("6", "9", "10"):
             continue
         for stem in others:
-            drop = sketch.starts[superior[0], 2] - sketch.starts[stem, 2]
-            if drop > _SUBSUPERIOR_DROP_MM and headings[stem, 1] < -0.3:  # below B6, and heading backwards
+            drop = tree.starts[superior[0], 2] - tree.starts[stem, 2]
+            if drop > _SUBSUPERIOR_DROP_MM and forwards[stem] < -0.3:  # below B6, and heading backwards
                 variants[stem] = f"{segment[:2]}*"
     carina = max((b for b, name in enumerate(anatomy.names) if name == "Trachea"), default=0)
-    for branch in np.flatnonzero(np.isin(sketch.parents, sketch.ancestry[carina, 1:]) & (sketch.parents >= 0)):
-        above_carina = np.linalg.norm(sketch.ends[carina] - sketch.starts[branch]) > _SHORTEST_STEM_MM
+    for branch in np.flatnonzero(np.isin(tree.parents, tree.path_to(carina)[:-1])):
+        above_carina = np.linalg.norm(tree.ends[carina] - tree.starts[branch]) > _SHORTEST_STEM_MM
         if lobe_of(CODES[territories[branch]]) in ("RUL", "LUL") and above_carina and territories[carina] == TRACHEA:
             variants[int(branch)] = "TB"
     return {branch: code for branch, code in (variants | pins).items() if BRONCHI[code].level == "variant"}
@@ -86,11 +83,11 @@ def _three_way(anatomy: Anatomy, stems: dict[str, int], place: str, codes: tuple
     """Whether three segmental bronchi arise together, or two of them share a stem."""
     if not all(code in stems for code in codes):
         return None
-    sketch = anatomy.sketch
-    paths = {code: set(sketch.ancestry[stems[code]].tolist()) - {-1} for code in codes}
+    tree = anatomy.tree
+    paths = {code: set(tree.path_to(stems[code])) for code in codes}
     common = set.intersection(*paths.values())
     for one, other in combinations(codes, 2):
-        if sketch.lengths[list(paths[one] & paths[other] - common)].sum() > _SHORTEST_STEM_MM:
+        if tree.lengths[list(paths[one] & paths[other] - common)].sum() > _SHORTEST_STEM_MM:
             (third,) = set(codes) - {one, other}
             usual = " (usual anatomy)" if (one, other) == PAIRS["LB1+2"] else ""
             return f"{place}: a common stem {one}+{other[2:]}, and {third}{usual}."

@@ -1,0 +1,216 @@
+"""Builds an atlas from labelled trees, or adds them to an existing one."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from airwaytree.arrays import Floats, Vectors
+from airwaytree.errors import InputError
+from airwaytree.labeling.atlas import METHODS, Atlas
+from airwaytree.labeling.labelled import LabelledTree, restored
+from airwaytree.labeling.orientation import Placement
+from airwaytree.labeling.paper import height_scale
+from airwaytree.labeling.shapes import LANDMARKS, spanned_trees, straightened
+from airwaytree.labeling.territories import CODES, NUMBER, SEGMENT_NUMBERS, SEGMENT_OF, WITHIN, stems
+
+if TYPE_CHECKING:
+    from airwaytree.labeling.training.fitting import Trainer
+
+STEPS = 1500  # of training, for each network
+MIN_GROUP = 5  # statistics of fewer subjects would come too close to one of them
+DRAWS = 80  # trees in a population atlas, about as many as the paper's has
+MIN_SEGMENTS = 6  # in a tree, to place it in atlas space
+# From left to right, back to front, and bottom to top.
+_IN_ORDER = ((["LMB"], ["RMB"]), (["RB6", "LB6"], ["RML", "Lingula"]), (["RBT", "LBT"], ["RUL", "LUD"]))
+
+# The paper's method needs all 20 segments. Where a tree's labels do not tell these apart, they are model-labelled
+# from its subsegments: apical and posterior, and the more medial and the more lateral anterior basal bronchus.
+_BY_CONVENTION = {"LB1+2a": "LB1", "LB1+2b": "LB2", "LB1+2c": "LB2", "LB8b": "LB7", "LB8a": "LB8"}
+
+Shapes = dict[str, dict[str, Floats]]
+Progress = Callable[[int, int, str], None]
+
+
+def build_atlas(
+    trees: Sequence[LabelledTree],
+    base: Atlas | None = None,
+    population: bool = False,
+    description: str = "",
+    seed: int = 0,
+    steps: int | None = None,
+    progress: Progress = lambda *_: None,
+) -> Atlas:
+    """An atlas of `trees`, together with all that `base` has learned if one is given.
+
+    With `population`, it holds trees drawn from their statistics in place of their own.
+    """
+    subjects = np.array([tree.person for tree in trees])
+    _check(trees, len(set(subjects)), base, population)
+    rng = np.random.default_rng(seed)
+    given = [tree.cleaned() for tree in trees]
+    complete = [restored(tree) for tree in given]
+    landmarks = base.landmarks if base else _mean_landmarks(complete)
+    placed = [_placed(tree, landmarks) for tree in complete]
+    drawing = rng if population else None
+    shapes = {
+        "default": _gathered(map(_default_shapes, placed), subjects, drawing),
+        "paper": _gathered(map(_paper_shapes, complete), subjects, drawing),
+    }
+    seen = frozenset(tree.digest for tree in trees)
+    provenance = {
+        "description": description,
+        "trees": len(trees),
+        "subjects": len(set(subjects)),
+        "population": population,
+    }
+    # The networks train on both forms, as users bring trees with and without their short central bronchi.
+    both = [_placed(tree, landmarks) for tree in given] + placed
+    if base is None:
+        networks = _trainer(both, rng, progress).from_scratch(steps or STEPS)
+        return Atlas(shapes, landmarks, *networks, seen, provenance)
+
+    known = {tree.person for tree in trees if tree.digest in base.seen}  # given again, perhaps with better labels
+    provenance = {
+        "description": description or base.provenance.get("description", ""),
+        "trees": sum(tree.digest not in base.seen for tree in trees) + base.provenance["trees"],
+        "subjects": len(set(subjects) - known) + base.provenance["subjects"],
+        "population": population and bool(base.provenance.get("population")),
+        "extended": True,
+    }
+    if steps:
+        share = (len(set(subjects)) / (len(set(subjects)) + base.provenance["subjects"])) ** 0.5
+        base = replace(base, evidence=_trainer(both, rng, progress).fine_tuned(base.evidence, steps, share))
+    return replace(base, shapes=_joined(base.shapes, shapes), seen=seen | base.seen, provenance=provenance)
+
+
+def _check(trees: Sequence[LabelledTree], subjects: int, base: Atlas | None, population: bool) -> None:
+    found: set[int] = set()
+    for number, tree in enumerate(trees, start=1):
+        segments = set(SEGMENT_OF[tree.territories[tree.plausible]].tolist()) - {-1}
+        found |= segments
+        if len(segments) < MIN_SEGMENTS:
+            raise InputError(
+                f"{tree.subject or f'Tree {number}'} has {len(segments)} labelled segments, and an atlas needs "
+                f'{MIN_SEGMENTS} in each tree. Give its branches a "segment", or leave it out.'
+            )
+        if _is_mirrored(tree):
+            raise InputError(
+                f"{tree.subject or f'Tree {number}'} is mirrored or turned over against its names, and the atlas "
+                "would learn that. Correct its orientation, or leave it out."
+            )
+    needed = MIN_GROUP if population or base is None else 1
+    if subjects < needed:
+        raise InputError(
+            f"Such an atlas needs at least {needed} subjects, not {subjects}. Give more trees, or add these to an "
+            "existing atlas without asking for the population form."
+        )
+    if population and base and not base.provenance.get("population"):
+        raise InputError(
+            "The base atlas holds individuals' trees. Build the population form from the trees themselves."
+        )
+    if base is None and (missing := [CODES[segment] for segment in SEGMENT_NUMBERS if segment not in found]):
+        raise InputError(f"No tree has {', '.join(missing)}. Give trees that do, or add these to an existing atlas.")
+
+
+def _is_mirrored(labelled: LabelledTree) -> bool:
+    """Whether, along any axis, territories lie in the wrong order."""
+    for axis, (low, high) in enumerate(_IN_ORDER):
+        below, above = (
+            WITHIN[labelled.territories][:, [NUMBER[code] for code in side]].any(axis=1) for side in (low, high)
+        )
+        if (
+            below.any()
+            and above.any()
+            and labelled.tree.ends[below, axis].mean() > labelled.tree.ends[above, axis].mean()
+        ):
+            return True
+    return False
+
+
+def _trainer(trees: Sequence[LabelledTree], rng: np.random.Generator, progress: Progress) -> "Trainer":
+    if not find_spec("torch"):
+        raise InputError("Training an atlas's networks needs torch. Install it with: pip install airwaytree[train]")
+    from airwaytree.labeling.training.fitting import Trainer
+
+    return Trainer(trees, rng, progress)
+
+
+def _landmarks(labelled: LabelledTree) -> Vectors:
+    """(segments, 3) where each segmental bronchus ends; NaN for those that are missing."""
+    found = [stems(labelled.tree, WITHIN[labelled.territories, segment]) for segment in SEGMENT_NUMBERS]
+    return np.array([labelled.tree.ends[own[0]] if own else np.full(3, np.nan) for own in found])
+
+
+def _mean_landmarks(trees: Sequence[LabelledTree]) -> Vectors:
+    """Taken about each tree's centre. They define atlas space."""
+    landmarks = np.array([_landmarks(tree) for tree in trees])
+    return np.nanmean(landmarks - np.nanmean(landmarks, axis=1, keepdims=True), axis=0)
+
+
+def _placed(labelled: LabelledTree, landmarks: Vectors) -> LabelledTree:
+    """In atlas space, with straight branches."""
+    own = _landmarks(labelled)
+    known = ~np.isnan(own + landmarks).any(axis=1)
+    placement = Placement.matching(own[known], landmarks[known])
+    return replace(labelled, tree=straightened(labelled.tree, placement.matrix, placement.shift))
+
+
+def _default_shapes(placed: LabelledTree) -> dict[str, Floats]:
+    return spanned_trees(placed.tree, [CODES[territory] for territory in placed.territories], METHODS["default"])
+
+
+def _paper_shapes(labelled: LabelledTree) -> dict[str, Floats]:
+    """In the scanner's axes, scaled by body height."""
+    codes = [CODES[territory] for territory in labelled.territories]
+    for one, other in (("LB1", "LB2"), ("LB7", "LB8")):
+        given = one in labelled.segments and other in labelled.segments
+        labels = labelled.segments if given else map(_BY_CONVENTION.get, codes)
+        codes = [label if label in (one, other) else code for label, code in zip(labels, codes, strict=True)]
+    shapes = spanned_trees(labelled.tree, codes, METHODS["paper"])
+    return {whole: height_scale(labelled.height_cm) * shape for whole, shape in shapes.items()}
+
+
+def _drawn_like(shapes: Floats, subjects: np.ndarray, rng: np.random.Generator) -> Floats:
+    """Trees with the topologies of `shapes` (trees, splits, 15), in their proportions.
+
+    Each edge is its topology's mean edge, with its end moved by a Gaussian of the spread seen along each axis.
+    """
+    _, topologies = np.unique(shapes.any(axis=2), axis=0, return_inverse=True)
+    along = np.arange(1, LANDMARKS + 1)[:, None] / LANDMARKS
+    drawn = [shapes[:0]]
+    for topology in range(topologies.max() + 1):
+        members = topologies.ravel() == topology
+        if len(set(subjects[members])) >= MIN_GROUP:
+            group = shapes[members].reshape(members.sum(), -1, LANDMARKS, 3)
+            count = max(1, round(DRAWS * members.mean()))
+            moves = group[:, :, -1:].std(axis=0) * rng.normal(size=(count, group.shape[1], 1, 3))
+            drawn.append((group.mean(axis=0) + along * moves).reshape(count, *shapes.shape[1:]))
+    return np.concatenate(drawn)
+
+
+def _gathered(
+    per_tree: Iterable[dict[str, Floats]], subjects: np.ndarray, rng: np.random.Generator | None
+) -> dict[str, Floats]:
+    """Per step, the trees that have all its parts; or, given `rng`, trees drawn from their statistics."""
+    trees = list(per_tree)
+    gathered = {}
+    for whole in sorted(set().union(*trees)):
+        shapes = np.array([tree[whole] for tree in trees if whole in tree])
+        if rng:
+            shapes = _drawn_like(shapes, subjects[[whole in tree for tree in trees]], rng)
+        if len(shapes):
+            gathered[whole] = shapes
+    return gathered
+
+
+def _joined(old: Shapes, new: Shapes) -> Shapes:
+    return {
+        method: {
+            whole: np.concatenate([shapes[whole] for shapes in (old[method], new[method]) if whole in shapes])
+            for whole in old[method] | new[method]
+        }
+        for method in old
+    }

@@ -1,1 +1,0 @@
-"""From labelled trees to an atlas. Start at `assembly.py`."""

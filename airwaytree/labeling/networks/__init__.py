@@ -1,1 +1,0 @@
-"""The two learned networks, pose and evidence: their inputs, their layers and their gradient descent."""

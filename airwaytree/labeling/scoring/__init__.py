@@ -1,1 +1,0 @@
-"""How right and how reproducible names are. Start at `evaluation.py`."""

@@ -1,0 +1,1 @@
+"""Trains an atlas's networks, with torch. Nothing that applies an atlas imports this."""

@@ -1,0 +1,203 @@
+"""Fits the pose network and the territory networks to augmented copies of labelled trees."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from airwaytree.arrays import Floats, Indices
+from airwaytree.labeling import learned, orientation
+from airwaytree.labeling.features import (
+    KINSHIP_STEPS,
+    POSE_BRANCHES,
+    POSE_INPUTS,
+    TERRITORY_INPUTS,
+    pose_features,
+    territory_features,
+)
+from airwaytree.labeling.labelled import LabelledTree
+from airwaytree.labeling.network import KINSHIP_GAIN, Operations, Weights, predict, shapes_of, softmax
+from airwaytree.labeling.orientation import AXES, MIRROR
+from airwaytree.labeling.territories import CODES, SAME_SEGMENT
+from airwaytree.labeling.training.augmentation import Example, augmented, scrambled, tilt
+
+NETWORKS, WIDTH, LAYERS = 4, 64, 3
+BATCH = 6  # trees
+_RATE, _FINE_TUNING_RATE, _WEIGHT_DECAY = 1e-2, 6e-4, 0.1
+_HELD_OUT = 0.05  # the share of subjects that each network does not see, on which it is calibrated
+_REUSE = 4  # how often the networks together see each augmented tree; augmenting costs half as much as a step
+_PADDING = KINSHIP_STEPS**2  # the kinship of a branch that only fills a batch
+
+
+class Sample(NamedTuple):
+    """An augmented tree as a network sees it."""
+
+    features: Floats  # (views, B, inputs)
+    kinship: Indices  # (B, B)
+    targets: np.ndarray  # (B, ...)
+
+
+Loss = Callable[[Any, Any, Any], Any]  # of outputs (trees, views, B, outputs), targets, and which branches are real
+
+
+@dataclass
+class Trainer:
+    trees: Sequence[LabelledTree]  # in atlas space
+    rng: np.random.Generator
+    progress: Callable[[int, int, str], None]
+
+    def from_scratch(self, steps: int) -> tuple[Weights, tuple[Weights, ...], float]:
+        """The pose network, the territory networks and their temperature."""
+        self._done, self._total = 0, steps * (NETWORKS + 1)
+        samples, _ = self._samples(_pose_sample, steps * BATCH)
+        pose = self._fit(_initial(POSE_INPUTS, 4, self.rng), samples, _pose_loss, steps, _RATE)
+
+        samples, subjects = self._samples(_territory_sample, steps * BATCH * NETWORKS // _REUSE)
+        shuffled = self.rng.permutation(sorted({tree.person for tree in self.trees})).tolist()
+        count = max(1, round(_HELD_OUT * len(shuffled)))
+        networks, held_out = [], []
+        for member in range(NETWORKS):
+            unseen = shuffled[member * count : (member + 1) * count]
+            seen = [sample for sample, subject in zip(samples, subjects, strict=True) if subject not in unseen]
+            start = _initial(TERRITORY_INPUTS, len(CODES), self.rng)
+            networks.append(self._fit(start, seen, _territory_loss, steps, _RATE))
+            held_out += [(networks[-1], Example.of(tree)) for tree in self.trees if tree.person in unseen]
+        return pose, tuple(networks), _best_temperature(held_out)
+
+    def fine_tuned(self, networks: Sequence[Weights], steps: int, share: float) -> tuple[Weights, ...]:
+        """Trained on, and then moved only a `share` of the way, so that a few trees cannot undo what they knew."""
+        self._done, self._total = 0, steps * len(networks)
+        samples, _ = self._samples(_territory_sample, steps * BATCH)
+        tuned = [(old, self._fit(old, samples, _territory_loss, steps, _FINE_TUNING_RATE)) for old in networks]
+        return tuple({name: old[name] + share * (new[name] - old[name]) for name in old} for old, new in tuned)
+
+    def _samples(
+        self, sample: Callable[[Example, np.random.Generator], Sample], count: int
+    ) -> tuple[list[Sample], list[str]]:
+        """Augmented trees, and the subject of each. Every tree is used."""
+        examples = [Example.of(tree) for tree in self.trees]
+        chosen = (np.arange(max(count, len(examples))) % len(examples)).tolist()
+        samples = [sample(augmented(examples[i], self.rng), self.rng) for i in chosen]
+        return samples, [self.trees[i].person for i in chosen]
+
+    def _fit(self, start: Weights, samples: Sequence[Sample], loss: Loss, steps: int, rate: float) -> Weights:
+        """Muon for the inner matrices, as it generalises from few trees better than AdamW, which fits the rest."""
+        weights = {name: torch.tensor(values, requires_grad=True) for name, values in start.items()}
+        outer = [name for name in weights if name == "output" or name.endswith("kinship")]
+        inner = [values for name, values in weights.items() if name not in outer]
+        optimisers = [
+            torch.optim.Muon(inner, rate, _WEIGHT_DECAY, ns_steps=4, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW([weights[name] for name in outer], rate, (0.9, 0.99), weight_decay=_WEIGHT_DECAY),
+        ]
+        schedules = [  # a short warm-up, then straight down to zero
+            torch.optim.lr_scheduler.LambdaLR(one, lambda step: min(20 * (step + 1) / steps, 1 - step / steps))
+            for one in optimisers
+        ]
+        for batch in _batches(samples, steps, self.rng):
+            features, kinship, targets = _stacked(batch)
+            trees, views = features.shape[:2]
+            with torch.autocast("cpu", enabled=bool(torch.cpu.get_capabilities().get("avx512_bf16"))):
+                outputs = predict(weights, features.flatten(0, 1), kinship.repeat_interleave(views, 0), TORCH)
+            loss(outputs.float().unflatten(0, (trees, views)), targets, kinship[:, 0] != _PADDING).backward()
+            for optimiser, schedule in zip(optimisers, schedules, strict=True):
+                optimiser.step()
+                optimiser.zero_grad()
+                schedule.step()
+            self._done += 1
+            if self._done % 50 == 0 or self._done == self._total:
+                self.progress(self._done, self._total, "Learning the names")
+        return {name: values.detach().numpy() for name, values in weights.items()}
+
+
+def _look_up(bias: Any, kinship: Any) -> Any:
+    trees, heads = len(kinship), len(bias)
+    bias = functional.pad(bias, (0, 1), value=-1e4)  # nothing attends to padding
+    found = bias.expand(trees, heads, -1).gather(2, kinship.reshape(trees, 1, -1).expand(trees, heads, -1))
+    return found.unflatten(2, kinship.shape[1:])
+
+
+TORCH = Operations(
+    lambda x, matrix: functional.linear(x, matrix[:-1].T, matrix[-1]),
+    lambda x: functional.rms_norm(x, x.shape[-1:], eps=1e-5),
+    torch.cat,
+    lambda x: x.softmax(-1),
+    _look_up,
+)
+
+
+def _initial(inputs: int, outputs: int, rng: np.random.Generator) -> Weights:
+    up, down = np.divmod(np.arange(KINSHIP_STEPS**2), KINSHIP_STEPS)
+    # The heads start out attending to ancestors, to descendants, to cousins and to everything.
+    biases = -np.array([0.5 * up + 3 * down, 3 * up + 0.5 * down, 1.5 * up + 0.3 * down, 0.2 * (up + down)])
+    return {
+        name: (biases / KINSHIP_GAIN if "kinship" in name else rng.uniform(-1, 1, shape) / shape[0] ** 0.5).astype("f")
+        for name, shape in shapes_of(inputs, outputs, WIDTH, LAYERS).items()
+    }
+
+
+def _batches(samples: Sequence[Sample], steps: int, rng: np.random.Generator) -> list[list[Sample]]:
+    """Each of trees of about one size, so that little of it is padding."""
+    sizes = np.array([len(sample.kinship) for sample in samples])
+    batches: list[Indices] = []
+    while len(batches) < steps:
+        order = np.argsort(sizes * rng.uniform(0.95, 1.05, len(sizes)))
+        batches += list(rng.permutation(np.resize(order, (-(-len(order) // BATCH), BATCH))))
+    return [[samples[i] for i in batch.tolist()] for batch in batches[:steps]]
+
+
+def _stacked(batch: Sequence[Sample]) -> tuple[Any, Any, Any]:
+    size, first = max(len(sample.kinship) for sample in batch), batch[0]
+    features = np.zeros((len(batch), len(first.features), size, first.features.shape[-1]), np.float32)
+    kinship = np.full((len(batch), size, size), _PADDING)
+    targets = np.zeros((len(batch), size, *first.targets.shape[1:]), first.targets.dtype)
+    for row, sample in enumerate(batch):
+        own = slice(len(sample.kinship))
+        features[row, :, own], kinship[row, own, own], targets[row, own] = sample
+    return torch.from_numpy(features), torch.from_numpy(kinship), torch.from_numpy(targets)
+
+
+def _territory_sample(example: Example, rng: np.random.Generator) -> Sample:
+    central = example.central(learned.CENTRAL_BRANCHES)
+    return Sample(territory_features(central.chords)[None].astype("f2"), central.chords.kinship, central.territories)
+
+
+def _territory_loss(outputs: Any, territories: Any, real: Any) -> Any:
+    scores = outputs[:, 0] @ torch.from_numpy(learned.POOLING).T
+    losses = functional.cross_entropy(scores.transpose(1, 2), territories, reduction="none")
+    return ((losses * real).sum(1) / (real.sum(1) + 50)).mean()  # shallow trees count almost as much as deep ones
+
+
+def _pose_sample(example: Example, rng: np.random.Generator) -> Sample:
+    """One upright view, tilted, and two wrong ones: flipped, permuted, or scrambled into no airway tree at all."""
+    chords = example.central(POSE_BRANCHES).chords
+    wrong = [MIRROR if rng.random() < 0.4 else AXES[rng.integers(1, 8)], AXES[rng.integers(1, len(AXES))]]
+    stretch = np.diag(rng.lognormal(0, 0.1, 3))  # as in a narrow chest, or with a wrong voxel spacing
+    features = pose_features(chords, np.array([np.eye(3), *wrong]) @ tilt(rng, 9) @ stretch)
+    if rng.random() < 0.5:
+        features[2] = pose_features(scrambled(chords, rng), AXES[:1])[0]
+    return Sample(features.astype("f2"), chords.kinship, (chords.ends / orientation.UNIT_MM).astype("f"))
+
+
+def _pose_loss(outputs: Any, ends: Any, real: Any) -> Any:
+    shares = real / real.sum(1, keepdim=True)
+    misplaced = (functional.smooth_l1_loss(outputs[:, 0, :, :3], ends, reduction="none", beta=0.2).sum(2) * shares).sum(
+        1
+    )
+    odds = (outputs[..., 3] * shares[:, None]).sum(2)
+    upright = torch.tensor([1.0, 0, 0]).expand_as(odds)
+    return 2 * misplaced.mean() + 3 * functional.binary_cross_entropy_with_logits(odds, upright)
+
+
+def _best_temperature(held_out: Sequence[tuple[Weights, Example]]) -> float:
+    """The temperature at which networks' probabilities fit the segments of trees that they never saw."""
+    temperatures = np.geomspace(0.7, 6, 32)
+    fits = np.zeros(len(temperatures))
+    for weights, example in held_out:
+        features, kinship, territories = _territory_sample(example, np.random.default_rng(0))
+        scores = predict(weights, features, kinship) @ learned.POOLING.T
+        right = (softmax(scores / temperatures[:, None, None]) * SAME_SEGMENT[territories]).sum(axis=2)
+        fits += np.log(right + learned.FLOOR).sum(axis=1)
+    return float(temperatures[fits.argmax()])
