@@ -11,6 +11,7 @@ _HOMES = {
     "treespace": ["geodesic_distance"],
     "labeling": ["name_bronchi"],
     "study": ["Settings", "analyze", "analyze_tree", "find_route", "load_trees", "run_study", "write_case"],
+    "study.corrections": ["read_corrections", "write_corrections"],
     "report": ["write_report"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]

@@ -1,5 +1,6 @@
-"""The one error that users are meant to see."""
+"""The one error that users are meant to see, and plain words for the system's."""
 
+import errno
 from collections.abc import Mapping
 
 # Where a script's author finds each setting. The command and the panels have their own such tables.
@@ -35,3 +36,23 @@ class InputError(ValueError):
 
 class NotAMaskError(InputError):
     """The image can be read, but it is not a segmentation."""
+
+
+_SYSTEM_REMEDIES = {
+    errno.ENOSPC: "The disk is full. Free some space, or write the results elsewhere.",
+    errno.EDQUOT: "Your disk quota is used up. Free some space, or write the results elsewhere.",
+    errno.EACCES: "Close it if it is open in another program, such as Excel, and check its permissions.",
+    errno.EPERM: "Check its permissions.",
+    errno.EROFS: "Write the results to a disk that is not read-only.",
+    errno.ELOOP: "A symbolic link on this path leads back to itself. Correct or remove the link.",
+    errno.EEXIST: "A file or a broken link stands where a folder is needed. Choose another path.",
+    **dict.fromkeys([errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG], "Check the path."),
+}
+
+
+def explained(error: OSError, path: object = None) -> str:
+    """One line with the file, the cause and the remedy. `path` is the file, if the error does not know it."""
+    if not error.strerror:
+        return str(error)
+    path = error.filename2 or error.filename or path
+    return f"{f'{path}: ' if path else ''}{error.strerror}. {_SYSTEM_REMEDIES.get(error.errno or 0, '')}".rstrip()

@@ -1,16 +1,20 @@
-"""Writing files whole or not at all, and reading our versioned JSON files."""
+"""Writing files whole or not at all: tables as CSV, and our versioned JSON files."""
 
+import csv
 import gc
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from airwaytree.errors import InputError
+from airwaytree.errors import InputError, explained
 
 MAX_JSON_BYTES = 200_000_000
+
+Table = dict[str, list[Any]]  # column name with its unit -> plain values, None where empty
+Row = dict[str, Any]
 
 
 @contextmanager
@@ -21,8 +25,32 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        if error.strerror and error.filename in (None, str(scratch)):  # users know only the file that they asked for
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_table(path: Path, table: Table) -> None:
+    write_rows(path, list(table), (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)))
+
+
+def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    """A CSV file in which users' text stays text. Excel needs the byte order mark to read it as UTF-8."""
+    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8-sig", errors="replace") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, columns))
+        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return f"{value:.8g}"
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"  # or a spreadsheet would run it as a formula
+    return value
 
 
 @contextmanager
@@ -44,11 +72,11 @@ def write_json(path: Path, document: dict[str, Any]) -> None:
 
 
 def json_text(document: dict[str, Any]) -> str:
-    """A line a key, and a line an item in a list of objects, so that the file can be edited by hand."""
+    """A line a key, and a line an item in a list of objects or sentences, so that the file can be edited by hand."""
     encode = json.JSONEncoder(allow_nan=False).encode  # `indent` would give a line a number, and is far slower
 
     def laid_out(value: Any) -> str:
-        if isinstance(value, list) and value and isinstance(value[0], dict):
+        if isinstance(value, list) and value and isinstance(value[0], dict | str):
             return "[\n  " + ",\n  ".join(map(encode, value)) + "\n ]"
         return encode(value)
 
@@ -67,7 +95,7 @@ def read_json(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
             raise InputError(f"{path.name} is larger than {MAX_JSON_BYTES // 10**6} MB, the limit for a {kind} file.")
         content = path.read_bytes()
     except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
+        raise InputError(explained(error, path)) from error
     return parse_json(content, path.name, kind, newest_version)
 
 

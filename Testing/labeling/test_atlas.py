@@ -13,7 +13,7 @@ from airwaytree.labeling.labelled import restored
 from airwaytree.labeling.orientation import MIRROR
 from airwaytree.labeling.scoring import score
 from airwaytree.study import Settings, analyze_tree
-from airwaytree.study.provenance import provenance
+from airwaytree.study.analysis import provenance
 from Testing.fuzzing import read_or_refuse, with_odd_values
 from Testing.labeling.helpers import moved, share_right, synthetic, without
 

@@ -8,10 +8,10 @@ from scipy.stats import norm
 
 from airwaytree.errors import InputError
 from airwaytree.rules import RuleModel, assign_rules
+from airwaytree.rules.assignment import path_votes
 from airwaytree.rules.emissions import Emissions, factors_of
 from airwaytree.rules.forest import Forest
 from airwaytree.rules.inference import infer
-from airwaytree.rules.viterbi import path_votes
 from Testing.rules.cohorts import (
     gaussian_densities,
     hmmlearn_rows,

@@ -9,7 +9,7 @@ import pytest
 
 from airwaytree import InputError
 from airwaytree.study import Settings, analyze, load_trees, run_study, write_case
-from airwaytree.study.results.folder import ResultFolder
+from airwaytree.study.folder import ResultFolder
 from airwaytree.tree import Correction
 from Testing.study.helpers import contents, pin_by_hand, rows_of, save_mask, save_tree, statuses
 

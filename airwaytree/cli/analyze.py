@@ -7,13 +7,13 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from airwaytree.cli import options, progress
+from airwaytree.cli import console, options
 from airwaytree.errors import InputError
 from airwaytree.scene import write_scene_file
-from airwaytree.study.batch.running import run_study
-from airwaytree.study.inputs.case import Case
-from airwaytree.study.inputs.finding import find_cases
-from airwaytree.study.results.layout import COHORT
+from airwaytree.study.batch import run_study
+from airwaytree.study.case import Case
+from airwaytree.study.folder import COHORT
+from airwaytree.study.inputs import find_cases
 from airwaytree.study.workers import available_cores
 
 
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_settings(parser)
     add("--workers", type=options.count, metavar="N", help="cases to analyze at once (default: one a core)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, which must see the same files")
-    progress.add_argument(parser)
+    console.add_progress(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -48,7 +48,8 @@ def run(arguments: argparse.Namespace) -> int:
         write_scene=partial(write_scene_file, atlas_file=atlas_file) if arguments.scene else None,
         workers=arguments.workers or available_cores(),
         scheduler=arguments.scheduler,
-        progress=progress.reporter(arguments),
+        progress=console.progress(arguments),
+        remedies=console.REMEDIES,
     )
     for remark in study.remarks:
         print(remark, file=sys.stderr)

@@ -5,15 +5,15 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from airwaytree.cli import progress
-from airwaytree.cli.notes import tell
+from airwaytree.cli import console
+from airwaytree.cli.console import tell
 from airwaytree.cli.options import count
 from airwaytree.errors import InputError
 from airwaytree.height import height_notes
 from airwaytree.labeling import Atlas, LabelledTree, build_atlas, bundled_atlas, read_atlas, write_atlas
 from airwaytree.labeling.building import STEPS
 from airwaytree.study import load_trees
-from airwaytree.study.inputs.tree_file import atlas_of
+from airwaytree.study.tree_file import atlas_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,7 +35,7 @@ def add_labelled_inputs(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", metavar="INPUT", help="a labelled tree .json, a manifest, or a folder of trees or results")
     add("--steps", type=count, metavar="N", help=f"training steps a network (default: {STEPS}, or none with a base)")
-    progress.add_argument(parser)
+    console.add_progress(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> None:
         raise InputError(
             f"{out} exists, and its trees would be lost. Add to it with --base {out}, or choose another --out."
         )
-    report = progress.reporter(arguments)
+    report = console.progress(arguments)
     atlas = build_atlas(trees, base, arguments.population, arguments.source, steps=arguments.steps, progress=report)
     write_atlas(out, atlas)
     holds = "no individual's tree" if atlas.provenance["population"] else "individuals' trees: share it as patient data"
@@ -74,7 +74,7 @@ def labelled_trees(inputs: Sequence[str]) -> list[LabelledTree]:
         try:
             tree = LabelledTree.from_columns(case.stored.tree, case.stored.columns, case.subject, case.height_cm)
         except InputError as error:
-            raise InputError(f"{case.source}: {error}") from error
+            raise error.within(str(case.source)) from error
         if not any(tree.segments):
             raise InputError(f"{case.source} has no labelled segments. Analyze and check it, and give its tree.json.")
         trees.append(tree)

@@ -9,8 +9,8 @@ from airwaytree.errors import InputError
 from airwaytree.report.picture import tree_figure
 from airwaytree.storage import replacing
 from airwaytree.study import analyze, run_study
-from airwaytree.study.results.folder import ResultFolder
-from airwaytree.study.results.layout import REPORT, newest_tree
+from airwaytree.study.folder import REPORT, ResultFolder
+from airwaytree.study.guard import guarded
 from airwaytree.synthetic import synthetic_mask
 
 MASK = "synthetic-airway.nii.gz"
@@ -34,8 +34,8 @@ def run(arguments: argparse.Namespace) -> None:
     (result,) = run_study([out / MASK], out, report=True).cases
     if not result.succeeded:
         raise InputError(result.outcome.message)
-    with replacing(out / PICTURE) as scratch:
-        tree_figure(analyze(newest_tree(ResultFolder(result.folder)) or out / MASK)).savefig(scratch, dpi=150)
+    with guarded([out / PICTURE]), replacing(out / PICTURE) as scratch:
+        tree_figure(analyze(result.folder)).savefig(scratch, dpi=150)
     row = result.row()
     print(f"Analyzed a synthetic mask: {row['total_airway_count']} airways, {row['segments_named']} segments named.")
     print(f"Picture: {out / PICTURE}")

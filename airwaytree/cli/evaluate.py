@@ -4,13 +4,14 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from airwaytree.cli import progress
+from airwaytree.cli import console
 from airwaytree.cli.atlas import add_labelled_inputs, labelled_trees, named_atlas
 from airwaytree.cli.options import count
 from airwaytree.labeling import METHODS
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.scoring import cross_validate, label_table, score, summary
-from airwaytree.study.spreadsheet import write_table
+from airwaytree.storage import write_table
+from airwaytree.study.guard import guarded
 
 _MEASURES = {
     "per_branch": "Branches with the right segment",
@@ -30,9 +31,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    trees, report = labelled_trees(arguments.inputs), progress.reporter(arguments)
-    if arguments.out:
-        arguments.out.mkdir(parents=True, exist_ok=True)  # fail before the long part
+    files = [f"{table}-{method}.csv" for table in ("trees", "labels") for method in METHODS if arguments.out]
+    with guarded([arguments.out / name for name in files], map(Path, arguments.inputs)):
+        _evaluate(arguments)
+
+
+def _evaluate(arguments: Namespace) -> None:
+    trees, report = labelled_trees(arguments.inputs), console.progress(arguments)
     if arguments.folds:
         scores = cross_validate(trees, arguments.folds, arguments.steps, report)
     else:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from airwaytree.cli import progress
+from airwaytree.cli import console
 from airwaytree.errors import InputError
 from airwaytree.growth.experiments import (
     EXPERIMENTS,
@@ -35,14 +35,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS, help="run just these (default: all)")
     parser.add_argument("--trees", type=int, default=TRAINING_TREES, help="trees to fit (default: %(default)s)")
     parser.add_argument("--seeds", type=int, default=1, help="report the median of this many runs (default: 1)")
-    progress.add_argument(parser)
+    console.add_progress(parser)
 
 
 def run(arguments: Namespace) -> None:
     if arguments.trees < 5 or arguments.seeds < 1:
         raise InputError("The experiments need --trees of at least 5 and --seeds of at least 1.")
     chosen = [experiment for experiment in EXPERIMENTS if experiment.group in arguments.only]
-    report = progress.reporter(arguments)
+    report = console.progress(arguments)
     outcomes = {}
     for done, experiment in enumerate(chosen):
         report(done, len(chosen), f"{experiment.group}, {experiment.setting}")

@@ -4,12 +4,13 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
-from airwaytree.cli.notes import tell
+from airwaytree.cli.console import tell
 from airwaytree.errors import InputError
 from airwaytree.images import IMAGE_SUFFIXES
 from airwaytree.morphometry import measure_branches
-from airwaytree.study.edited import read_corrected_tree
-from airwaytree.study.results.layout import tree_or_file
+from airwaytree.study.folder import tree_or_file
+from airwaytree.study.guard import check_suffix, guarded
+from airwaytree.study.loading import read_corrected_tree
 from airwaytree.tree import write_graphml, write_polydata
 
 
@@ -19,14 +20,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    write = {".graphml": write_graphml, ".vtp": write_polydata}.get(arguments.out.suffix.lower())
-    if write is None:
-        raise InputError(f"{arguments.out.name} should end in .graphml or .vtp.")
+    writers = {".graphml": write_graphml, ".vtp": write_polydata}
+    check_suffix(arguments.out, *writers)
+    write = writers[arguments.out.suffix.lower()]
     if write is write_polydata and not find_spec("vtkmodules"):
         raise InputError(f"Writing {arguments.out.name} needs VTK. Install it with: pip install vtk")
     if arguments.tree.name.lower().endswith(IMAGE_SUFFIXES):
         raise InputError(f"{arguments.tree.name} is a mask. Run analyze on it, and export the case's folder.")
-    stored, notes = read_corrected_tree(tree_or_file(arguments.tree))
-    tell(notes)
-    write(arguments.out, stored.tree, stored.columns | measure_branches(stored.tree).table(stored.tree))
+    with guarded([arguments.out], [arguments.tree]):
+        stored, notes = read_corrected_tree(tree_or_file(arguments.tree))
+        tell(notes)
+        write(arguments.out, stored.tree, stored.columns | measure_branches(stored.tree).table(stored.tree))
     print(f"Wrote {arguments.out}")

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from airwaytree.cli import progress
-from airwaytree.cli.notes import tell
+from airwaytree.cli import console
+from airwaytree.cli.console import tell
 from airwaytree.errors import InputError
 from airwaytree.growth.space import GrowthSpace
 from airwaytree.growth.termination import PRIORS, Terminations, fit_termination_weights, observe_terminations
@@ -13,8 +13,9 @@ from airwaytree.images import read_mask
 from airwaytree.morphometry import measure_bifurcations
 from airwaytree.rules import EMISSIONS, ENGINES, LIKELIHOODS, Fit, fit_rules, write_model
 from airwaytree.rules.fitting import DEFAULT_RULES, parse_rule_counts
+from airwaytree.storage import write_table
 from airwaytree.study import LoadedTree, load_trees
-from airwaytree.study.spreadsheet import write_table
+from airwaytree.study.guard import guarded, is_ours
 from airwaytree.study.workers import available_cores
 
 
@@ -34,12 +35,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--lung", metavar="MASK|manifest|built-in", help="also infer the termination weights, in these lungs")
     add("--source", metavar="TEXT", help="where the data came from, to keep in the model")
     add("--plot", action="store_true", help="draw the rules, transitions and BIC curve in rules.png")
-    progress.add_argument(parser)
+    console.add_progress(parser)
 
 
 def run(arguments: Namespace) -> None:
-    report = progress.reporter(arguments)
-    arguments.out.mkdir(parents=True, exist_ok=True)  # fail before the long part
+    plot = arguments.plot or is_ours(arguments.out / "rules.png")  # never leave an earlier model's picture
+    files = ["model.json", "rules.csv", "transitions.csv", "bic.csv", *(["rules.png"] if plot else [])]
+    with guarded([arguments.out / name for name in files], map(Path, arguments.inputs)):
+        _fit(arguments, plot)
+
+
+def _fit(arguments: Namespace, plot: bool) -> None:
+    report = console.progress(arguments)
     cases = load_trees(arguments.inputs, arguments.labels, max(arguments.workers, 0), report, names=False)
     for case in cases:
         tell(case.notes, case.case)
@@ -59,7 +66,7 @@ def run(arguments: Namespace) -> None:
     )
     extras = {"source": arguments.source, "lowest_ratio": arguments.lowest_ratio, "termination": termination}
     provenance = fit.model.provenance | {key: value for key, value in extras.items() if value}
-    _write(arguments.out, replace(fit, model=replace(fit.model, provenance=provenance)), arguments.plot)
+    _write(arguments.out, replace(fit, model=replace(fit.model, provenance=provenance)), plot)
     _summarise(fit, termination)
     print(f"Wrote {arguments.out / 'model.json'}")
 
@@ -92,7 +99,7 @@ def _termination(cases: list[LoadedTree], lung: str) -> dict[str, dict]:
         try:
             observed.append(observe_terminations(case.stored.tree, shared or read_mask(str(case.lung_mask), "1-")))
         except InputError as error:
-            raise InputError(f"{case.source.name}: {error}") from error
+            raise error.within(case.source.name) from error
     fitted = {prior: fit_termination_weights(observed, prior) for prior in PRIORS}
     accuracy = Terminations.pooled(observed).accuracy
     return {prior: {"weights": w.round(4).tolist(), "accuracy": round(accuracy(w), 4)} for prior, w in fitted.items()}
@@ -103,7 +110,7 @@ def _write(folder: Path, fit: Fit, plot: bool) -> None:
     write_table(folder / "rules.csv", fit.model.rule_table())
     write_table(folder / "transitions.csv", fit.model.transition_table())
     write_table(folder / "bic.csv", fit.bic_table())
-    if plot or (folder / "rules.png").exists():  # never leave an earlier model's picture beside this one
+    if plot:
         from airwaytree.report.rules_picture import write_fit_picture
 
         write_fit_picture(folder / "rules.png", fit)

@@ -6,7 +6,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from airwaytree import __version__
-from airwaytree.cli import progress
+from airwaytree.cli import console
 from airwaytree.errors import InputError
 from airwaytree.growth import grow_tree
 from airwaytree.growth.growing import PAPER_WEIGHTS
@@ -31,14 +31,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--noise", type=float, default=0.0, metavar="DEG", help="drift of the angles a generation (default: 0)")
     add("--mask", action="store_true", help="also draw each tree as a mask; forks that touch others are then pruned")
     add("--spacing", type=float, default=0.5, metavar="MM", help="the masks' voxel size (default: 0.5)")
-    progress.add_argument(parser)
+    console.add_progress(parser)
 
 
 def run(arguments: Namespace) -> None:
     _check(arguments)
     model = read_model(arguments.model) if arguments.model else bundled_model()
     space = GrowthSpace.of(read_mask(arguments.lung, "1-") if arguments.lung else None)
-    report = progress.reporter(arguments)
+    report = console.progress(arguments)
     for index in range(arguments.count):
         grown = grow_tree(model, space, [arguments.seed, index], weights=arguments.weights, noise=arguments.noise)
         name = f"grown-{index + 1:05}"

@@ -1,12 +1,14 @@
 """Picks the subcommand, and turns users' mistakes into one line and an exit status."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from airwaytree import __version__
-from airwaytree.errors import InputError
+from airwaytree.cli.console import REMEDIES
+from airwaytree.errors import InputError, explained
 
 COMMANDS = {
     "analyze": "measure and name the airways in masks or trees",
@@ -22,6 +24,8 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does, for a path outside its encoding
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="airwaytree", description="Airway trees from CT airway segmentations.")
     parser.add_argument("--version", action="version", version=__version__)
@@ -36,7 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return arguments.run(arguments) or 0
     except (InputError, OSError) as error:
-        print(f"airwaytree: {error}", file=sys.stderr)
+        message = error.worded(REMEDIES) if isinstance(error, InputError) else explained(error)
+        print(f"airwaytree: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from airwaytree.cli import options
-from airwaytree.cli.notes import tell
-from airwaytree.errors import InputError
-from airwaytree.storage import read_json, write_json
+from airwaytree.cli.console import tell
+from airwaytree.storage import write_json
 from airwaytree.study import Route, analyze, find_route
+from airwaytree.study.analysis import provenance
 from airwaytree.study.checks import ABOUT_INPUTS
-from airwaytree.study.provenance import provenance
-from airwaytree.study.results.layout import tree_or_file
+from airwaytree.study.guard import check_suffix, guarded
 
 FORMAT_VERSION = 1
 
@@ -32,9 +31,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.out and arguments.out.exists() and not _is_route_file(arguments.out):
-        raise InputError(f"{arguments.out} exists and is not a route file. Choose another name.")
-    analysis = analyze(tree_or_file(arguments.input), options.settings(arguments))
+    outputs = [arguments.out] if arguments.out else []
+    for path in outputs:
+        check_suffix(path, ".json")
+    with guarded(outputs, [arguments.input]):
+        _find(arguments)
+
+
+def _find(arguments: argparse.Namespace) -> None:
+    analysis = analyze(arguments.input, options.settings(arguments))
     tell(note for note in analysis.notes if note.flag in ABOUT_INPUTS)
     route = find_route(analysis, arguments.target)
     print(*route.summary(), sep="\n")
@@ -57,10 +62,3 @@ def _document(route: Route) -> dict[str, Any]:
         "notes": [note._asdict() for note in route.notes],
         "points": route.points.round(4).tolist(),
     }
-
-
-def _is_route_file(path: Path) -> bool:
-    try:
-        return read_json(path, "route", FORMAT_VERSION).get("kind") == "route"
-    except InputError:
-        return False

@@ -12,12 +12,11 @@ from airwaytree.growth.growing import PAPER_WEIGHTS, GrownTree, grow_tree
 from airwaytree.growth.space import built_in_lungs
 from airwaytree.growth.termination import PRIORS, Terminations, fit_termination_weights
 from airwaytree.rules import metrics
-from airwaytree.rules.assignment import assign_rules
+from airwaytree.rules.assignment import assign_rules, path_votes
 from airwaytree.rules.emissions import Emissions, factors_of
 from airwaytree.rules.fitting import Fit, fit_rules
 from airwaytree.rules.forest import Forest
 from airwaytree.rules.model import RuleModel
-from airwaytree.rules.viterbi import path_votes
 
 TRAINING_TREES = 400  # a quarter as many again are grown to score on
 _LUNG_SCALE = 0.772  # gives the paper's 103 paths a baseline tree

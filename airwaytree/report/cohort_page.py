@@ -11,9 +11,9 @@ from matplotlib.ticker import MaxNLocator
 from airwaytree.arrays import Floats
 from airwaytree.morphometry.ratios import RATIO_COLUMN
 from airwaytree.report.pages import write_page
-from airwaytree.study.batch.agreement import MEANS
-from airwaytree.study.batch.result import CaseResult
-from airwaytree.study.spreadsheet import Row
+from airwaytree.storage import Row
+from airwaytree.study.reproducibility import MEANS
+from airwaytree.study.task import CaseResult
 
 OUTLIER_SCORE = 3.5  # robust standard deviations from the median
 LEAST_CASES = 5  # with fewer, there is no telling what is usual

@@ -3,9 +3,8 @@
 from airwaytree.exports import lazy_exports
 from airwaytree.rules.assignment import RuleAssignment, assign_rules
 from airwaytree.rules.files import bundled_model, read_model, write_model
-from airwaytree.rules.fitting import Fit, fit_rules
+from airwaytree.rules.fitting import ENGINES, Fit, fit_rules
 from airwaytree.rules.inference import LIKELIHOODS
-from airwaytree.rules.method import ENGINES
 from airwaytree.rules.model import EMISSIONS, RuleModel
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Applying a model to one tree."""
+"""Applying a model to one tree: each bifurcation's most probable rule, by the Viterbi algorithm."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,8 @@ from airwaytree.arrays import Floats, Indices
 from airwaytree.errors import InputError
 from airwaytree.rules.emissions import Emissions, factors_of
 from airwaytree.rules.forest import Forest, Forks
-from airwaytree.rules.inference import expectations
+from airwaytree.rules.inference import chain_probabilities, expectations
 from airwaytree.rules.model import RuleModel
-from airwaytree.rules.viterbi import path_votes, tree_viterbi
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,3 +47,38 @@ def typicality(forest: Forest, log_likelihood_once: float) -> float | None:
     """The log-likelihood for each three angles measured, so that neither size nor missing angles sway it."""
     measured = int(np.isfinite(forest.angles).sum())
     return 3 * log_likelihood_once / measured if measured else None
+
+
+def path_votes(forest: Forest, model: RuleModel, emissions: Emissions) -> Indices:
+    """(N, R) how many of the paths through each node give it each rule, by the Viterbi algorithm on each path."""
+    log_start, log_transition, best = _logs(model, emissions)
+    best[forest.levels[0]] += log_start
+    parents_rule = np.zeros(best.shape, dtype=np.intp)  # on the best way to each rule of each node
+    for level in forest.levels[1:]:
+        ways = best[forest.parents[level], :, None] + log_transition
+        parents_rule[level] = ways.argmax(axis=1)
+        best[level] += ways.max(axis=1)
+
+    votes = np.zeros(best.shape, dtype=np.intp)
+    votes[np.arange(len(forest)), best.argmax(axis=1)] = forest.path_ends
+    for level in forest.levels[:0:-1]:
+        np.add.at(votes, (forest.parents[level, None], parents_rule[level]), votes[level])
+    return votes
+
+
+def tree_viterbi(forest: Forest, model: RuleModel, emissions: Emissions) -> Indices:
+    """(N,) the one assignment of rules to a whole tree that is most probable."""
+    log_start, log_transition, best = _logs(model, emissions)
+    for level in forest.levels[:0:-1]:
+        np.add.at(best, forest.parents[level], (log_transition + best[level, None]).max(axis=2))
+
+    rules = np.zeros(len(forest), dtype=np.intp)
+    rules[forest.levels[0]] = (log_start + best[forest.levels[0]]).argmax(axis=1)
+    for level in forest.levels[1:]:
+        rules[level] = (log_transition[rules[forest.parents[level]]] + best[level]).argmax(axis=1)
+    return rules
+
+
+def _logs(model: RuleModel, emissions: Emissions) -> tuple[Floats, Floats, Floats]:
+    start, transition = chain_probabilities(model)
+    return np.log(start), np.log(transition), np.log(emissions.densities.T)

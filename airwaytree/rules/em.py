@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from airwaytree.arrays import Floats
-from airwaytree.rules import priors
-from airwaytree.rules.emissions import MAX_ROLL_STD_DEG, Emissions, factors_of
+from airwaytree.arrays import Degrees, Floats
+from airwaytree.rules.emissions import MAX_ROLL_STD_DEG, Emissions, as_measured, factors_of
 from airwaytree.rules.forest import Forest
-from airwaytree.rules.inference import expectations, observation_count
-from airwaytree.rules.model import RuleModel
+from airwaytree.rules.inference import expectations, infer, observation_count
+from airwaytree.rules.model import DEG2_PER_RAD2, MEAN_VARIANCE_RAD2, VARIANCE_SCALE_RAD2, VARIANCE_SHAPE, RuleModel
 
 MAX_ITERATIONS = 300
 _LEAST_COUNT = 1e-3  # a transition that was never seen stays possible
+_SAMPLE_SIZE = 2000  # of the angles that a start is clustered from
+_CLUSTERING_ROUNDS = 3
 
 
 class ExpectationMaximisation:
@@ -48,10 +49,10 @@ class ExpectationMaximisation:
 def with_moments(model: RuleModel, moments: Floats) -> RuleModel:
     """The most probable means given the model's variances, and then the most probable variances given those."""
     counts, sums, squares = moments
-    means = sums / (counts + model.stds_deg**2 / (priors.MEAN_VARIANCE_RAD2 * priors.DEG2_PER_RAD2))
+    means = sums / (counts + model.stds_deg**2 / (MEAN_VARIANCE_RAD2 * DEG2_PER_RAD2))
     scatter = np.maximum(squares - 2 * means * sums + counts * means**2, 0)
-    prior_scatter = 2 * priors.VARIANCE_SCALE_RAD2 * priors.DEG2_PER_RAD2
-    stds = np.sqrt((scatter + prior_scatter) / (counts + 2 * priors.VARIANCE_SHAPE + 2))
+    prior_scatter = 2 * VARIANCE_SCALE_RAD2 * DEG2_PER_RAD2
+    stds = np.sqrt((scatter + prior_scatter) / (counts + 2 * VARIANCE_SHAPE + 2))
     if model.emission == "folded":
         stds[:, 2] = np.minimum(stds[:, 2], MAX_ROLL_STD_DEG)
     return replace(model, means_deg=means, stds_deg=stds)
@@ -60,3 +61,59 @@ def with_moments(model: RuleModel, moments: Floats) -> RuleModel:
 def _proportions(counts: Floats) -> Floats:
     counts = counts.astype(float) + _LEAST_COUNT
     return counts / counts.sum(axis=-1, keepdims=True)
+
+
+def random_start(angles: Degrees, rules: int, emission: str, rng: np.random.Generator) -> RuleModel:
+    """A rule for each cluster of a short k-means++ run on some of the angles, with even transitions."""
+    sample = angles[rng.integers(len(angles), size=_SAMPLE_SIZE)]
+    sample = as_measured(sample) if emission == "folded" else sample
+    known = np.isfinite(sample)
+    sample = np.where(known, sample, np.nansum(sample, axis=0) / known.sum(axis=0).clip(min=1))
+    points = sample / sample.std(axis=0).clip(min=1)
+
+    centres = points[:1]
+    nearest = np.full(len(points), np.inf)
+    for _ in range(rules - 1):
+        nearest = np.minimum(nearest, ((points - centres[-1]) ** 2).sum(axis=1) + 1e-9)
+        centres = np.vstack([centres, rng.choice(points, p=nearest / nearest.sum())])
+    for _ in range(_CLUSTERING_ROUNDS):
+        members = np.eye(rules)[((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)].T
+        centres = members @ points / members.sum(axis=1, keepdims=True).clip(min=1)
+
+    even = np.full(rules, 1 / rules)
+    blank = RuleModel(even, np.tile(even, (rules, 1)), np.zeros((rules, 3)), np.ones((rules, 3)), emission)
+    return with_moments(blank, np.array([members @ sample**power for power in range(3)]))
+
+
+def settle_on_folds(model: RuleModel, forest: Forest) -> RuleModel:
+    """Give each rule equal branching angles, and a roll of exactly 0 or 90, where that lowers the BIC.
+
+    Near a fold, a mean and its spread trade off almost freely: a roll of 90 +- 5 degrees measures much like 88 +- 4.6,
+    and branching angles of 45 and 45 much like 43 and 47. Left alone, the fit would report chance as a difference.
+    """
+    model = _in_measured_range(model)
+    log_likelihood = infer(forest, model, "tree").log_likelihood
+    for rule in range(len(model)):
+        alpha1, alpha2, phi = model.means_deg[rule]
+        for columns, fold in ((slice(0, 2), (alpha1 + alpha2) / 2), (slice(2, 3), 90.0 * round(phi / 90))):
+            means, stds = model.means_deg.copy(), model.stds_deg.copy()
+            offsets, variances = (means[rule, columns] - fold) ** 2, stds[rule, columns] ** 2
+            means[rule, columns], stds[rule, columns] = fold, np.sqrt(np.mean(variances + offsets))
+            if offsets.sum() > variances.mean() or stds[rule, 2] > MAX_ROLL_STD_DEG:
+                continue  # a standard deviation clear of the fold, or a roll with no preferred value
+            candidate = replace(model, means_deg=means, stds_deg=stds)
+            on_fold = infer(forest, candidate, "tree").log_likelihood
+            parameters_saved = len(offsets)
+            if 2 * (log_likelihood - on_fold) < parameters_saved * np.log(len(forest)):
+                model, log_likelihood = candidate, on_fold
+    return model
+
+
+def _in_measured_range(model: RuleModel) -> RuleModel:
+    """The equivalent model with alpha1 <= alpha2 and phi in [0, 90]."""
+    stds = model.stds_deg.copy()
+    swapped = np.abs(model.means_deg[:, 0]) > np.abs(model.means_deg[:, 1])
+    stds[swapped] = stds[swapped][:, [1, 0, 2]]
+    means = as_measured(model.means_deg)
+    means[:, 0] *= np.where(model.means_deg[:, :2].min(axis=1) < 0, -1, 1)  # both children on one side
+    return replace(model, means_deg=means, stds_deg=stds)

@@ -10,18 +10,45 @@ import numpy as np
 from airwaytree import __version__
 from airwaytree.errors import InputError
 from airwaytree.rules.assignment import typicality
-from airwaytree.rules.folds import settle_on_folds
+from airwaytree.rules.em import ExpectationMaximisation, random_start, settle_on_folds
 from airwaytree.rules.forest import Forest, Forks
-from airwaytree.rules.inference import infer, observation_count
-from airwaytree.rules.method import Method
-from airwaytree.rules.model import MAX_RULES, RuleModel
-from airwaytree.rules.starts import random_start
+from airwaytree.rules.inference import LIKELIHOODS, infer, observation_count
+from airwaytree.rules.model import EMISSIONS, MAX_RULES, RuleModel
 from airwaytree.tree import Note
 
+ENGINES = ("numpy", "pyro")
 DEFAULT_RULES = range(1, 20)
 HELD_OUT_SHARE = 1 / 5
 FEW_SUBJECTS = 10
 _BIFURCATIONS_A_PARAMETER = 10
+
+
+@dataclass(frozen=True)
+class Method:
+    engine: str
+    likelihood: str
+    emission: str
+    starts: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        for kind, choices in (("engine", ENGINES), ("likelihood", LIKELIHOODS), ("emission", EMISSIONS)):
+            if getattr(self, kind) not in choices:
+                raise InputError(f"There is no {kind} {getattr(self, kind)!r}. The choices are: {', '.join(choices)}.")
+        if self.engine == "pyro" and self.likelihood != "path":
+            raise InputError(f"The pyro engine has only the likelihood 'path'. Use numpy for {self.likelihood!r}.")
+        if self.starts < 1 or self.seed < 0:
+            raise InputError("Fitting needs at least one start, and a seed of 0 or more.")
+
+    def optimiser(self, forest: Forest, rough: bool) -> Callable[[RuleModel], RuleModel]:
+        """A function that takes a model to the nearest optimum: roughly, to rank starts, or precisely."""
+        if self.engine == "numpy":
+            return ExpectationMaximisation(forest, self.emission, self.likelihood, rough)
+        try:
+            from airwaytree.rules.variational import VariationalInference
+        except ImportError as error:
+            raise InputError(f"The pyro engine cannot start ({error}). Install torch and pyro-ppl.") from error
+        return VariationalInference(forest, self.emission, self.seed, rough)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,11 +13,10 @@ import torch
 from pyro.infer import SVI, Trace_ELBO
 from pyro.infer.autoguide import AutoDelta, init_to_value
 
-from airwaytree.rules import priors
 from airwaytree.rules.emissions import MAX_ROLL_STD_DEG, factors_of, gaussian_coefficients
 from airwaytree.rules.forest import Forest
 from airwaytree.rules.inference import infer, observation_count
-from airwaytree.rules.model import RuleModel
+from airwaytree.rules.model import DEG2_PER_RAD2, MEAN_VARIANCE_RAD2, VARIANCE_SCALE_RAD2, VARIANCE_SHAPE, RuleModel
 
 BATCH_PATHS = 200
 MAX_EPOCHS = 500
@@ -73,10 +72,8 @@ class VariationalInference:
         flat, one = self._tensor(np.ones(rules)), self._tensor(np.ones((rules, 3)))
         start = pyro.sample("start", dist.Dirichlet(flat))
         transition = pyro.sample("transition", dist.Dirichlet(flat).expand([rules]).to_event(1))
-        means = pyro.sample("means", dist.Normal(0 * one, priors.MEAN_VARIANCE_RAD2**0.5).to_event(2))
-        variances = pyro.sample(
-            "variances", dist.InverseGamma(priors.VARIANCE_SHAPE * one, priors.VARIANCE_SCALE_RAD2).to_event(2)
-        )
+        means = pyro.sample("means", dist.Normal(0 * one, MEAN_VARIANCE_RAD2**0.5).to_event(2))
+        variances = pyro.sample("variances", dist.InverseGamma(VARIANCE_SHAPE * one, VARIANCE_SCALE_RAD2).to_event(2))
         paths = self.paths[batch]
         log_densities = self._log_densities(torch.rad2deg(means), self._variances_deg2(variances), paths)
         log_forward = torch.zeros_like(log_densities[:, 0])
@@ -98,7 +95,7 @@ class VariationalInference:
 
     def _variances_deg2(self, variances: torch.Tensor) -> torch.Tensor:
         widest = [np.inf, np.inf, MAX_ROLL_STD_DEG**2 if self.emission == "folded" else np.inf]
-        return torch.minimum(variances * priors.DEG2_PER_RAD2, self._tensor(np.array(widest)))
+        return torch.minimum(variances * DEG2_PER_RAD2, self._tensor(np.array(widest)))
 
     def _latents(self, model: RuleModel) -> dict[str, torch.Tensor]:
         return {

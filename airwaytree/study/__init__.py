@@ -1,11 +1,12 @@
-"""One case from end to end, studies of many, and their reports."""
+"""One case from end to end, and studies of many. Start at `analysis.py`, then `batch.py`."""
 
 from airwaytree.morphometry.ratios import airway_to_lung_ratio
 from airwaytree.planning.route import Route, find_route
 from airwaytree.report import write_report
 from airwaytree.study.analysis import Analysis, analyze, analyze_tree
-from airwaytree.study.batch.running import run_study
+from airwaytree.study.batch import run_study
 from airwaytree.study.checks import things_to_check
+from airwaytree.study.corrections import read_corrections, write_corrections
 from airwaytree.study.loading import LoadedTree, load_trees
 from airwaytree.study.outputs import write_case
 from airwaytree.study.segmentation import segmentation_of
@@ -21,9 +22,11 @@ __all__ = [
     "analyze_tree",
     "find_route",
     "load_trees",
+    "read_corrections",
     "run_study",
     "segmentation_of",
     "things_to_check",
     "write_case",
+    "write_corrections",
     "write_report",
 ]

@@ -1,21 +1,24 @@
 """One case through every stage: tree, measurements, rules, names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from airwaytree import __version__
 from airwaytree.arrays import Indices, listed
 from airwaytree.centerline import Extraction, extract
 from airwaytree.height import height_notes
 from airwaytree.images import read_mask
-from airwaytree.labeling import Naming, name_bronchi
+from airwaytree.labeling import Naming, bundled_atlas, name_bronchi
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches
 from airwaytree.rules import RuleAssignment, RuleModel, assign_rules, bundled_model
-from airwaytree.study.inputs.tree_file import file_notes, other_settings_notes, read_tree_input, settings_for
+from airwaytree.storage import Table
+from airwaytree.study.digests import digest
+from airwaytree.study.folder import tree_or_file
 from airwaytree.study.settings import DEFAULTS, Settings
-from airwaytree.study.spreadsheet import Table
+from airwaytree.study.tree_file import other_settings_notes, read_tree_input, settings_for
 from airwaytree.tree import Correction, Note, Tree, apply_corrections
 
 if TYPE_CHECKING:
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
+    """All that is known of one case. Lengths are in millimetres, angles in degrees, and points in RAS."""
+
     settings: Settings
     extracted: Tree  # before the user's deletions
     corrections: tuple[Correction, ...]
@@ -84,7 +89,7 @@ class Analysis:
 
 
 def analyze_tree(tree: Tree, settings: Settings = DEFAULTS, corrections: Sequence[Correction] = ()) -> Analysis:
-    """Measure and name a tree, after a user's corrections to it."""
+    """Measure and name a tree in memory, after a user's `corrections` to it. The tree itself is not changed."""
     orientation = settings.orientation or "header"
     corrected = apply_corrections(tree, corrections)
     bifurcations = measure_bifurcations(corrected.tree)
@@ -115,12 +120,32 @@ def analyze_tree(tree: Tree, settings: Settings = DEFAULTS, corrections: Sequenc
 def analyze(
     source: "str | Path | sitk.Image", settings: Settings = DEFAULTS, corrections: Sequence[Correction] = ()
 ) -> Analysis:
-    """Analyze a mask, given as a file or an image, or a tree .json together with the corrections stored in it."""
-    if isinstance(source, str | Path) and str(source).lower().endswith(".json"):
-        path = Path(source)
-        stored = read_tree_input(path)
+    """Analyze one case, and write nothing.
+
+    source: a mask, as a file or a SimpleITK image; or a tree .json or a case's folder, with its own corrections.
+    settings: what to do otherwise than by default.
+    corrections: names to pin and branches to delete, such as `read_corrections` gives.
+    """
+    if isinstance(source, str | Path) and (path := tree_or_file(Path(source))).suffix.lower() == ".json":
+        stored, _ = read_tree_input(path)
         corrections = list(dict.fromkeys([*stored.corrections, *corrections]))
         analysis = analyze_tree(stored.tree, settings_for(stored, settings), corrections)
-        return analysis.with_notes([*file_notes(path, stored), *other_settings_notes(path, stored, settings)])
+        return analysis.with_notes(other_settings_notes(path, stored, settings))
     extraction = extract(read_mask(source, settings.labels), settings.root)
     return replace(analyze_tree(extraction.tree, settings, corrections), extraction=extraction)
+
+
+def provenance(analysis: Analysis) -> dict[str, Any]:
+    """What made a result: the version, the settings, the atlas and the model."""
+    settings = analysis.settings
+    plain = {f.name: getattr(settings, f.name) for f in fields(settings) if f.name not in ("atlas", "model")}
+    return {
+        "version": __version__,
+        "settings": plain | {"root": None if settings.root is None else [float(value) for value in settings.root]},
+        "atlas": _identify(settings.atlas or bundled_atlas(), bundled=settings.atlas is None),
+        "model": _identify(analysis.model, bundled=settings.model is None),
+    }
+
+
+def _identify(thing: Any, bundled: bool) -> str:
+    return f"{'bundled' if bundled else 'custom'}-{digest(thing)[:12]}"

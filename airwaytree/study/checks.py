@@ -13,11 +13,10 @@ ROUTINE = ("cavities-filled", "islands-left-out", "loops-cut", "spurs-pruned")  
 # What a user gave that was not used as they may think. Commands print these, and do not just flag them.
 ABOUT_INPUTS = (
     "tree-edited",
-    "edit-not-pinned",
+    "deletion-taken-back",
     "correction-unmatched",
     "pin-contradicted",
     "pin-in-other-lung",
-    "newer-result",
     "other-settings",
     "implausible-height",
     "geometry-missing",
@@ -27,6 +26,7 @@ MOST_PLACES_LISTED = 5
 
 
 def things_to_check(analysis: Analysis, lung_volume_mm3: float | None = None) -> list[Note]:
+    """The notes that a reviewer should read, each a flag and a sentence. Routine repairs are left out."""
     withheld = analysis.naming.withheld
     notes = [Note("names-withheld", withheld)] if withheld else []
     notes += [note for note in analysis.notes if note.flag not in ROUTINE and note.message != withheld]

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
+import os
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-from airwaytree.images import input_files
 
 
 def file_digest(path: Path) -> str:
@@ -21,15 +21,14 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, default=_plain).encode()).hexdigest()
 
 
-def input_digest(path: Path) -> str:
-    """Of an input's content, which for a header file includes the voxels stored beside it."""
-    return digest([file_digest(part) for part in input_files(path)])
+def contents_digest(files: Sequence[Path]) -> str:
+    return digest([file_digest(path) for path in files])
 
 
-def input_stamp(path: Path) -> str:
-    """Changes whenever the input may have, and costs no reading. Unlike mtime, ctime cannot be copied or set."""
-    stats = [part.stat() for part in input_files(path)]
-    return digest([path.resolve(), [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]])
+def times_digest(files: Sequence[Path]) -> str:
+    """Changes whenever the files may have, and costs no reading. Unlike mtime, ctime cannot be copied or set."""
+    stats = {os.path.realpath(path): path.stat() for path in files}
+    return digest([(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats.items()])
 
 
 def _plain(value: Any) -> Any:

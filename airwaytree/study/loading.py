@@ -9,12 +9,16 @@ from pathlib import Path
 from airwaytree.centerline import extract_tree
 from airwaytree.errors import InputError
 from airwaytree.images import NotAMaskError
+from airwaytree.labeling.nomenclature import BRONCHI, lineage, parse
+from airwaytree.labeling.pins import consistent_pins
 from airwaytree.morphometry.ratios import airway_to_lung_ratio, lung_volume_mm3
-from airwaytree.study.edited import read_corrected_tree
-from airwaytree.study.inputs.case import Case, stored_measure
-from airwaytree.study.inputs.finding import Inputs, as_list, find_cases
+from airwaytree.study.analysis import analyze_tree
+from airwaytree.study.case import Case, stored_measure
+from airwaytree.study.inputs import Inputs, as_list, find_cases
+from airwaytree.study.settings import Settings
+from airwaytree.study.tree_file import method_of, read_tree_input, settings_for, used_own_atlas
 from airwaytree.study.workers import run_tasks
-from airwaytree.tree import Note, StoredTree
+from airwaytree.tree import Note, StoredTree, apply_corrections
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +54,10 @@ def load_trees(
     for done, (case, result) in enumerate(results, start=1):
         if isinstance(result, LoadedTree):
             loaded[case] = result
+        elif isinstance(result, InputError):
+            raise result
         elif result is not None:
-            raise InputError(result if isinstance(result, str) else f"The worker died on {case.source.name}: {result}")
+            raise InputError(f"The worker died on {case.source.name}: {result}")
         if progress:
             progress(done, len(cases), f"Reading {case.name}")
     if not loaded:
@@ -69,10 +75,10 @@ def _told_apart(cases: list[Case]) -> list[Case]:
     ]
 
 
-def _load(case: Case, labels: str | None, names: bool) -> LoadedTree | str | None:
+def _load(case: Case, labels: str | None, names: bool) -> LoadedTree | InputError | None:
     """The tree, or why there is none, or None for an image in a folder that is no mask."""
     if case.problem:
-        return case.problem
+        return InputError(case.problem)
     try:
         if case.is_tree:
             stored, notes = read_corrected_tree(case.source, names)
@@ -81,7 +87,7 @@ def _load(case: Case, labels: str | None, names: bool) -> LoadedTree | str | Non
         volume = stored_measure(stored.header, "lung_volume_mm3")
         volume = lung_volume_mm3(case.lung_mask, stored.tree) if case.lung_mask else volume
     except InputError as error:
-        return None if case.scanned and isinstance(error, NotAMaskError) and not case.is_tree else str(error)
+        return None if case.scanned and isinstance(error, NotAMaskError) and not case.is_tree else error
     return LoadedTree(
         case=case.name,
         subject=case.subject or str(stored.header.get("subject") or case.name),
@@ -93,3 +99,43 @@ def _load(case: Case, labels: str | None, names: bool) -> LoadedTree | str | Non
         airway_to_lung_ratio=airway_to_lung_ratio(stored.tree, volume) if volume else None,
         notes=tuple(notes),
     )
+
+
+def read_corrected_tree(path: Path, names: bool = True) -> tuple[StoredTree, list[Note]]:
+    """The tree with columns that follow its corrections, and what the user should hear about the file.
+
+    It is named again only if they do not follow them yet, so a labelled tree keeps its own labels. Without `names`,
+    a corrected tree comes with no columns.
+    """
+    stored, changed = read_tree_input(path)
+    corrected = apply_corrections(stored.tree, stored.corrections)
+    notes = [*(note for note in stored.tree.notes if note.flag == "deletion-taken-back"), *corrected.notes]
+    if not changed and len(corrected.tree) == len(stored.tree) and _columns_follow(stored, corrected.pins):
+        return stored, notes
+    if not names:
+        return StoredTree(corrected.tree, {}, (), stored.header), notes
+    if used_own_atlas(stored):  # the bundled atlas could change names that the user has checked
+        raise InputError(f"{path} has new corrections, and was named with your own atlas. Analyze it again.", "atlas")
+
+    analysis = analyze_tree(stored.tree, settings_for(stored, Settings(method=method_of(stored))), stored.corrections)
+    old_index = {key: index for index, key in enumerate(stored.tree.ids.tolist())}
+    kept = [old_index[key] for key in analysis.tree.ids.tolist()]
+    columns = {key: [values[branch] for branch in kept] for key, values in stored.columns.items()}
+    columns |= analysis.columns() | {"pinned": analysis.naming.pinned.tolist()}
+    pins = tuple(correction for correction in stored.corrections if correction.action == "name")
+    message = f"{path} was named again around its corrections, with the bundled atlas and model. {analysis.applied()}"
+    notes += [Note("tree-edited", message), *(note for note in analysis.notes if note not in stored.tree.notes)]
+    return StoredTree(analysis.tree, columns, pins, stored.header), list(dict.fromkeys(notes))
+
+
+def _columns_follow(stored: StoredTree, all_pins: dict[int, str]) -> bool:
+    tree = stored.tree
+    names, segments = (stored.columns.get(key, [None] * len(tree)) for key in ("name", "segment"))
+    pins, _ = consistent_pins(tree, {branch: parse(name) for branch, name in all_pins.items()})
+    for branch, code in pins.items():
+        if not names[branch] or parse(names[branch]) != code:
+            return False
+        below = {parse(segments[b]) for b in tree.subtree(branch).nonzero()[0] if segments[b]}
+        if BRONCHI[code].level != "variant" and any(s not in lineage(code) and code not in lineage(s) for s in below):
+            return False
+    return True

@@ -4,34 +4,46 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from airwaytree.errors import InputError
 from airwaytree.images import write_segmentation
-from airwaytree.study.analysis import Analysis
-from airwaytree.study.provenance import provenance
-from airwaytree.study.results import layout
-from airwaytree.study.results.folder import ResultFolder
+from airwaytree.storage import write_table
+from airwaytree.study.analysis import Analysis, provenance
+from airwaytree.study.corrections import as_applied, case_entries, read_corrections, write_corrections
+from airwaytree.study.folder import BIFURCATIONS, BRANCHES, CORRECTIONS, LABELS, TREE, ResultFolder
 from airwaytree.study.segmentation import segmentation_of
-from airwaytree.study.spreadsheet import write_table
 from airwaytree.tree import write_tree
 
 
 def write_case(folder: str | Path, analysis: Analysis) -> list[Path]:
-    """Write tree.json, the two tables and, for a mask, labels.seg.nrrd.
+    """Write tree.json, the tables, corrections.json and, for a mask, labels.seg.nrrd into `folder`.
 
-    A file that a user has changed is never lost: it moves to `kept/`, and its new path is returned.
+    Nothing of a user's is lost. A result that was changed, or a corrections.json that holds more than the analysis has
+    had, moves to `kept/`. Returns the new paths of such files.
     """
     results = ResultFolder(Path(folder))
     with results.staging() as staged:
-        write_files(staged, analysis, layout.TREE, {})
-        about = {key: value for key, value in results.record.get("case", {}).items() if key != "edits"}
-        return results.publish(staged, {"case": about}, users=[layout.TREE] if analysis.corrections else [])
+        write_files(staged, analysis, {})
+        moved = [results.keep(tree.name) for tree in results.edited_trees()]
+        if not _holds_no_more(results, analysis):
+            moved.append(results.keep(CORRECTIONS))
+        write_corrections(results.path, analysis.corrections, analysis)
+        applied = as_applied(case_entries(results, lambda: analysis))
+        return moved + results.publish(staged, {"case": results.record.get("case", {}) | {"applied": applied}})
 
 
-def write_files(folder: Path, analysis: Analysis, tree_name: str, header: Mapping[str, Any]) -> None:
-    write_named_tree(folder / tree_name, analysis, header)
-    write_table(folder / layout.BRANCHES, analysis.branch_table())
-    write_table(folder / layout.BIFURCATIONS, analysis.bifurcation_table())
+def _holds_no_more(results: ResultFolder, analysis: Analysis) -> bool:
+    try:
+        return set(read_corrections(results.path)) <= set(analysis.corrections)
+    except InputError:
+        return False
+
+
+def write_files(folder: Path, analysis: Analysis, header: Mapping[str, Any]) -> None:
+    write_named_tree(folder / TREE, analysis, header)
+    write_table(folder / BRANCHES, analysis.branch_table())
+    write_table(folder / BIFURCATIONS, analysis.bifurcation_table())
     if analysis.extraction:
-        write_segmentation(folder / layout.LABELS, analysis.extraction.mask, *segmentation_of(analysis))
+        write_segmentation(folder / LABELS, analysis.extraction.mask, *segmentation_of(analysis))
 
 
 def write_named_tree(path: Path, analysis: Analysis, header: Mapping[str, Any]) -> None:

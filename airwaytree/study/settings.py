@@ -12,6 +12,8 @@ Point = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class Settings:
+    """The choices for an analysis. Every one has a default."""
+
     labels: str | None = None  # which values of a mask are airway: "1", "2-5,7", "512-" or a segment's name
     root: Point | None = None  # an RAS point at the top of the trachea, where it is not found by itself
     model: RuleModel | None = None  # None for the bundled one

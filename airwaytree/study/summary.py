@@ -6,16 +6,32 @@ from airwaytree.arrays import Flags
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES, SEGMENTS
 from airwaytree.labeling.patterns import NOT_FOUND, PRESENT
 from airwaytree.morphometry.ratios import RATIO_COLUMN, airway_to_lung_ratio
-from airwaytree.study.analysis import Analysis, analyze_tree
+from airwaytree.storage import Row
+from airwaytree.study.analysis import Analysis, provenance
 from airwaytree.study.checks import SHARING_A_STEM, segments_that_are, things_to_check
-from airwaytree.study.provenance import provenance
-from airwaytree.study.settings import Settings
-from airwaytree.study.spreadsheet import Row
-from airwaytree.tree import Tree
 
 LAST_GENERATION_COLUMN = 12
 NOT_NAMED = "not named"
 MAIN_BRONCHI = [code for code, bronchus in BRONCHI.items() if bronchus.level != "subsegment"]
+_GENERATION_COLUMNS = [f"count_generation_{generation}" for generation in range(LAST_GENERATION_COLUMN + 1)]
+_GENERATION_COLUMNS[-1] += "_and_deeper"
+BRONCHUS_COLUMNS = [
+    *("bronchus", "full_name", "level", "presence", "stems", "generation"),
+    *("length_mm", "diameter_mm", "narrowest_diameter_mm", "confidence", "runner_up", "pinned"),
+]
+
+
+def case_columns(rules: int) -> list[str]:
+    """The keys of `case_row`, so that a study whose cases all failed has the same columns as any other."""
+    return [
+        *("reason", "flags", "total_airway_count", "terminal_count", "deepest_generation"),
+        *("total_length_mm", "lumen_volume_ml", *_GENERATION_COLUMNS, *(f"count_{lobe}" for lobe in LOBES)),
+        *("segments_named", "lowest_segment_confidence", "segments_not_found", "variants"),
+        *(f"diameter_{code}_mm" for code in MAIN_BRONCHI),
+        *(f"rule_{rule}_share" for rule in range(rules)),
+        *("typicality_log_likelihood_per_bifurcation", "lung_volume_ml", RATIO_COLUMN),
+        *("version", "labels", "method", "orientation", "height_cm", "root_ras_mm", "atlas", "model"),
+    ]
 
 
 def case_row(analysis: Analysis, lung_volume_mm3: float | None = None) -> Row:
@@ -53,12 +69,6 @@ def bronchus_rows(analysis: Analysis) -> list[Row]:
     return [_bronchus_row(analysis, code, names == code) for code in BRONCHI if code in MAIN_BRONCHI or code in found]
 
 
-def column_names(settings: Settings) -> tuple[list[str], list[str]]:
-    """The keys of `case_row` and of `bronchus_rows`. Only the model changes them, so any tree will do."""
-    analysis = analyze_tree(Tree.from_branches([-1], [np.eye(2, 3)]), Settings(model=settings.model))
-    return list(case_row(analysis)), list(bronchus_rows(analysis)[0])
-
-
 def rule_shares(analysis: Analysis) -> list[float | None]:
     rules = analysis.rules.rules[analysis.rules.rules >= 0]
     counts = np.bincount(rules, minlength=len(analysis.model)).tolist()
@@ -80,8 +90,7 @@ def _size(analysis: Analysis) -> Row:
         "deepest_generation": int(tree.generations[real].max(initial=0)),
         "total_length_mm": _rounded(tree.lengths[real].sum()),
         "lumen_volume_ml": _rounded(_volume_mm3(analysis) / 1000 or None),
-        **{f"count_generation_{generation}": count for generation, count in enumerate(generations[:-1])},
-        f"count_generation_{LAST_GENERATION_COLUMN}_and_deeper": generations[-1],
+        **dict(zip(_GENERATION_COLUMNS, generations, strict=True)),
         **{f"count_{lobe}": None if analysis.naming.withheld else int((lobes == lobe).sum()) for lobe in LOBES},
     }
 

@@ -6,17 +6,36 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
-from contextlib import ExitStack
-from typing import TypeVar
+from contextlib import ExitStack, closing, suppress
+from importlib import import_module
+from typing import Any, TypeVar
 
+from airwaytree import __version__
 from airwaytree.errors import InputError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+_CHECK_EVERY_S = 2
+_ANSWER_WITHIN_S = 10  # a scheduler that works answers in milliseconds
+_NEEDS_GUARD = (
+    "The worker processes cannot start. Each imports your script, so its work must stand under "
+    '`if __name__ == "__main__":`. Or use no workers.'
+)
+
+
+class WorkersLost(InputError):
+    """No further task can be done."""
+
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def refuse_in_starting_worker() -> None:
+    """A worker imports the user's script. If that starts the study again, it would wait for its parent's lock."""
+    if multiprocessing.current_process().name != "MainProcess" and multiprocessing.parent_process() is None:
+        raise SystemExit(1)  # the parent says why
 
 
 def run_tasks(
@@ -26,49 +45,103 @@ def run_tasks(
     if not tasks or not (workers or scheduler):
         yield from ((task, function(task)) for task in tasks)
         return
-    with ExitStack() as stack:
-        new_lane = _process_lanes(stack)
-        if scheduler:
-            new_lane, threads = _cluster_lanes(stack, scheduler)
-            workers = threads or max(workers, 1)  # an adaptive cluster starts with no workers
-        # A lane runs one task at a time, so a worker that dies takes just that task with it.
+    refuse_in_starting_worker()
+    pool = _Cluster(scheduler) if scheduler else _Processes(workers)
+    with closing(pool):
+        # An executor runs one task at a time, so a worker that dies takes just that task with it.
         running: dict[Future[Result], tuple[Task, Executor]] = {}
         waiting = list(reversed(tasks))
         idle: list[Executor] = []
         while waiting or running:
-            while waiting and len(running) < workers:
-                task, lane = waiting.pop(), idle.pop() if idle else new_lane()
+            size = pool.checked_size()
+            while waiting and len(running) < size:
+                task, executor = waiting.pop(), idle.pop() if idle else pool.new_executor()
                 try:
-                    running[lane.submit(function, task)] = task, lane
+                    running[executor.submit(function, task)] = task, executor
                 except BrokenExecutor:  # its worker died between two tasks
                     waiting.append(task)
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                task, lane = running.pop(future)
-                error = ConnectionError("the cluster cancelled it") if future.cancelled() else future.exception()
-                if error is None:
-                    idle.append(lane)
+            wait(running, _CHECK_EVERY_S, FIRST_COMPLETED)
+            for future in sorted(filter(Future.done, running), key=lambda future: _error_of(future) is not None):
+                task, executor = running.pop(future)
+                if error := _error_of(future):
+                    pool.checked_size()  # so that no task is blamed for the loss of all workers
+                else:
+                    idle.append(executor)
                 yield task, error or future.result()
 
 
-def _process_lanes(stack: ExitStack) -> Callable[[], Executor]:
-    def new_lane() -> Executor:
-        lane = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker)
-        stack.callback(lane.shutdown, wait=False, cancel_futures=True)
-        return lane
-
-    return new_lane
+def _error_of(future: Future[Any]) -> BaseException | None:
+    return ConnectionError("the cluster cancelled it") if future.cancelled() else future.exception()
 
 
-def _cluster_lanes(stack: ExitStack, scheduler: str) -> tuple[Callable[[], Executor], int]:
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise InputError("Running on a cluster needs Dask. Install airwaytree with its cluster extra.") from error
-    try:
-        client = stack.enter_context(Client(scheduler, set_as_default=False))
-    except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {scheduler}. Check the address.") from error
-    return lambda: client.get_executor(pure=False), sum(client.nthreads().values())
+class _Processes:
+    def __init__(self, size: int) -> None:
+        self.size, self.stack = size, ExitStack()
+        self.starts: list[Future[int]] = []
+
+    def checked_size(self) -> int:
+        if self.starts and all(start.done() and start.exception() for start in self.starts):
+            raise WorkersLost(_NEEDS_GUARD)
+        return self.size
+
+    def new_executor(self) -> Executor:
+        executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker)
+        self.stack.callback(executor.shutdown, wait=False, cancel_futures=True)
+        self.starts.append(executor.submit(int))  # fails only if the worker never gets as far as a task
+        return executor
+
+    def close(self) -> None:
+        self.stack.close()
+
+
+class _Cluster:
+    def __init__(self, address: str) -> None:
+        try:
+            from distributed import Client
+        except ImportError as error:
+            raise InputError("Running on a cluster needs Dask. Install airwaytree with its cluster extra.") from error
+        try:
+            self.client = Client(address, timeout=_ANSWER_WITHIN_S, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise WorkersLost(f"No Dask scheduler answers at {address}. Check the address.") from error
+        self.address, self.checked = address, set[str]()
+
+    def checked_size(self) -> int:
+        """Dask itself waits for ever for a scheduler that has gone, and for a worker that cannot load a task."""
+        try:
+            threads = self.client.nthreads(callback_timeout=_ANSWER_WITHIN_S)
+            versions = self._versions([name for name in ("scheduler", *threads) if name not in self.checked])
+        except Exception as error:  # of several kinds, by the moment at which it went
+            raise WorkersLost(
+                f"The Dask scheduler at {self.address} has stopped answering. Start it, and give the same command "
+                "again; finished cases are kept."
+            ) from error
+        for name, version in versions.items():
+            if version != __version__:
+                raise WorkersLost(
+                    f"Dask's {name if name == 'scheduler' else f'worker {name}'} does not have airwaytree "
+                    f"{__version__} ({version}). Install it on the scheduler and on every worker."
+                )
+        self.checked |= versions.keys()
+        return sum(threads.values()) or 1  # an adaptive cluster starts with no workers
+
+    def _versions(self, names: list[str]) -> dict[str, Any]:
+        def installed() -> str:  # a nested function travels as code, so it runs where the package is missing
+            try:
+                return import_module("airwaytree").__version__
+            except ImportError as error:
+                return str(error)
+
+        workers = [name for name in names if name != "scheduler"]
+        versions = self.client.run(installed, workers=workers, on_error="ignore") if workers else {}
+        return versions | ({"scheduler": self.client.run_on_scheduler(installed)} if "scheduler" in names else {})
+
+    def new_executor(self) -> Executor:
+        return self.client.get_executor(pure=False)
+
+    def close(self) -> None:
+        with suppress(OSError):  # which a time-out is too
+            self.client.close(timeout=_CHECK_EVERY_S)
 
 
 def _start_worker() -> None:

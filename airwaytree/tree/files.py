@@ -12,7 +12,6 @@ from airwaytree.arrays import listed
 from airwaytree.errors import InputError
 from airwaytree.storage import collector_paused, read_json, write_json
 from airwaytree.tree.corrections import Correction, apply_corrections
-from airwaytree.tree.edits import record_of, renamed_branches
 from airwaytree.tree.parsing import is_true, numbers, parse_branches
 from airwaytree.tree.tree import Note, Tree
 
@@ -20,7 +19,7 @@ FORMAT_VERSION = 1
 MAX_CORRECTIONS = 1000
 _TO_RAS = {"RAS": (1, 1, 1), "LPS": (-1, -1, 1)}
 _GEOMETRY_KEYS = {"id", "parent", "points", "radii", "bridged", "leaked", "sections"}
-_TREE_KEYS = {"format_version", "space", "branches", "notes", "corrections", "as_written"}
+_TREE_KEYS = {"format_version", "space", "branches", "notes", "corrections", "as_written"}  # the last is unused
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +30,10 @@ class StoredTree:
     columns: dict[str, list[Any]]  # per-branch results such as "segment", in the tree's order
     corrections: tuple[Correction, ...]
     header: dict[str, Any]  # every other top-level key
-    renamed: tuple[int, ...] = ()  # the branches whose name was changed by hand, pinned or not
 
 
 def read_tree(path: str | Path) -> Tree:
+    """The tree in a tree .json, in RAS millimetres, without the file's names or corrections."""
     return read_stored_tree(path).tree
 
 
@@ -81,7 +80,6 @@ def to_document(
         "notes": [note._asdict() for note in tree.notes],
         "corrections": [asdict(correction) for correction in corrections],
         "branches": branches,
-        **({"as_written": record_of(branches)} if "name" in columns else {}),
     }
 
 
@@ -92,9 +90,8 @@ def from_document(document: dict[str, Any], source: str) -> StoredTree:
     try:
         tree, branches = parse_branches(document["branches"])
         tree = replace(tree, points=tree.points * _TO_RAS[space], notes=(*_notes(document.get("notes")), *tree.notes))
-        corrections = _corrections(document.get("corrections"), _TO_RAS[space])
+        corrections = parse_corrections(document.get("corrections"), _TO_RAS[space])
         corrections += _pins(tree, branches, corrections)
-        renamed = renamed_branches(branches, document.get("as_written"))
     except InputError as error:
         raise InputError(f"{source} is not a valid tree file: {error}") from error
     keys = [key for key in dict.fromkeys(chain.from_iterable(branches)) if key not in _GEOMETRY_KEYS]
@@ -103,7 +100,6 @@ def from_document(document: dict[str, Any], source: str) -> StoredTree:
         {key: [branch.get(key) for branch in branches] for key in keys},
         tuple(corrections),
         {key: value for key, value in document.items() if key not in _TREE_KEYS},
-        renamed,
     )
 
 
@@ -113,18 +109,19 @@ def _notes(entries: Any) -> list[Note]:
     return [Note(str(entry["flag"]), str(entry["message"])) for entry in entries if {"flag", "message"} <= entry.keys()]
 
 
-def _corrections(entries: Any, to_ras: tuple[int, int, int]) -> list[Correction]:
+def parse_corrections(entries: Any, to_ras: tuple[int, int, int] = (1, 1, 1)) -> list[Correction]:
+    """The corrections in a file's list of them. Errors leave it to the caller to name the file."""
     if not isinstance(entries or [], list) or len(entries or []) > MAX_CORRECTIONS:
         raise InputError(f'"corrections" should be a list of at most {MAX_CORRECTIONS}.')
     corrections = []
-    for number, entry in enumerate(entries or [], start=1):
+    for entry in entries or []:
         fields = entry if isinstance(entry, dict) else {}
         action, name, point = str(fields.get("action")).lower(), fields.get("name"), numbers(fields.get("point"), (3,))
         named = action == "name" and isinstance(name, str) and name.strip()
         if point is None or not np.isfinite(point).all() or not (named or action == "delete"):
             raise InputError(
-                f'correction {number} needs a "point" of three numbers, and the "action" "delete", or "name" with a '
-                '"name".'
+                f'the correction {entry!r:.80} needs a "point" of three numbers, and the "action" "delete", or "name" '
+                'with a "name".'
             )
         x, y, z = (point * to_ras).tolist()
         corrections.append(Correction("name", (x, y, z), named) if named else Correction("delete", (x, y, z)))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from airwaytree.errors import InputError
 from airwaytree.height import is_possible_height
-from airwaytree.study.inputs.case import Case, name_of
+from airwaytree.study.case import Case, name_of
 
 MAX_BYTES = 20_000_000
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "-", ".")  # as R, pandas and spreadsheets write it

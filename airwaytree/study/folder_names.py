@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from airwaytree.study.digests import digest, input_digest
-from airwaytree.study.inputs.case import Case
-from airwaytree.study.results.folder import KEPT, RECORD, ResultFolder
-from airwaytree.study.results.layout import STUDY_FILES, users_trees
+from airwaytree.images import input_files
+from airwaytree.study.case import Case
+from airwaytree.study.corrections import has_corrections
+from airwaytree.study.digests import contents_digest, digest
+from airwaytree.study.folder import KEPT, RECORD, STUDY_FILES, ResultFolder
 
 MAX_NAME_BYTES = 200
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", flags=re.IGNORECASE)
@@ -56,23 +57,23 @@ def choose_folders(cases: Sequence[Case], keys: Sequence[str], out: Path) -> lis
                 unclaimed.remove(name)
 
     for name in sorted(unclaimed):  # a case that was renamed must not lose its corrections
-        if users_trees(ResultFolder(out / name)):
-            heirs = [
+        if has_corrections(ResultFolder(out / name)):
+            matches = [
                 i
                 for i, case in enumerate(cases)
                 if i not in chosen and _may_be_one_subject(case, owners[name]) and was_in(case, name)
             ]
-            if len(heirs) == 1:
-                chosen[heirs[0]] = name
+            if len(matches) == 1:
+                chosen[matches[0]] = name
 
     files = [path.name for path in out.glob("*") if not path.is_dir()]
     taken = {name.casefold() for name in (*owners, *files, *STUDY_FILES, RECORD, KEPT)}  # disks may ignore case
     for level in range(len(choices[0])):
-        wishes = {index: names[level] for index, names in enumerate(choices) if index not in chosen}
-        rivals = Counter(name.casefold() for name in wishes.values())
-        for index, name in wishes.items():
+        wanted = {index: names[level] for index, names in enumerate(choices) if index not in chosen}
+        counts = Counter(name.casefold() for name in wanted.values())
+        for index, name in wanted.items():
             last = level == len(choices[0]) - 1
-            if last or (rivals[name.casefold()] == 1 and name.casefold() not in taken):
+            if last or (counts[name.casefold()] == 1 and name.casefold() not in taken):
                 chosen[index] = name
                 taken.add(name.casefold())
     return [chosen[index] for index in range(len(cases))]
@@ -97,7 +98,7 @@ def _usable(name: str) -> str:
 
 
 def _content(source: Path) -> str | None:
-    return input_digest(source) if source.is_file() else None
+    return contents_digest(input_files(source)) if source.is_file() else None
 
 
 def _may_be_one_subject(case: Case, owner: dict[str, object]) -> bool:

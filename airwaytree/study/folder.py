@@ -5,9 +5,9 @@ there by a user: it stays where it is or, if a new result needs its name, moves 
 """
 
 import os
+import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -17,10 +17,26 @@ from airwaytree.errors import InputError
 from airwaytree.storage import read_json, write_json
 from airwaytree.study.digests import file_digest
 
+TREE = "tree.json"
+BRANCHES = "branches.csv"
+BIFURCATIONS = "bifurcations.csv"
+LABELS = "labels.seg.nrrd"
+SCENE = "scene.mrb"
+REPORT = "report.html"
+CORRECTIONS = "corrections.json"  # the user's own
+CASE_FILES = (TREE, BRANCHES, BIFURCATIONS, LABELS, SCENE, REPORT, CORRECTIONS)
+
+COHORT = "cohort.csv"
+BRONCHI_TABLE = "bronchi.csv"
+REPRODUCIBILITY = "reproducibility.csv"
+COHORT_PAGE = "cohort.html"
+STUDY_FILES = (COHORT, BRONCHI_TABLE, REPRODUCIBILITY, COHORT_PAGE)
+
 RECORD = "airwaytree-record.json"
 KEPT = "kept"
 FORMAT_VERSION = 1
 _STAGING = ".partial-airwaytree-"
+_TREES = re.compile(r"tree(?:-(\d+))?\.json")  # up to 0.2.0, tree-2.json followed a tree.json that a user had edited
 _SHAPES = dict.fromkeys(["files", "replacing", "case", "row", "study", "skipped", "subjects"], dict) | {"bronchi": list}
 
 
@@ -34,8 +50,17 @@ class ResultFolder:
         known = {self.record.get(key, {}).get(name) for key in ("files", "replacing")} - {None}
         return bool(known) and (self.path / name).is_file() and file_digest(self.path / name) in known
 
-    def is_users(self, name: str) -> bool:
-        return (self.path / name).exists() and not self.is_ours(name)
+    def trees(self) -> list[Path]:
+        """A case's tree files, oldest first."""
+        matches = [match for file in self.path.glob("tree*.json") if (match := _TREES.fullmatch(file.name))]
+        return [self.path / match[0] for match in sorted(matches, key=lambda match: int(match[1] or 1))]
+
+    def edited_trees(self) -> list[Path]:
+        return [path for path in self.trees() if not self.is_ours(path.name)]
+
+    def tree(self) -> Path:
+        """The tree that the last run wrote."""
+        return next((path for path in self.trees() if path.name in self.record.get("files", ())), self.path / TREE)
 
     def is_current(self, fingerprint: str | None, names: Collection[str]) -> bool:
         """Whether these files were made from this fingerprint, to the end, and are still there."""
@@ -54,25 +79,26 @@ class ResultFolder:
             shutil.rmtree(leftover, ignore_errors=True)
         for leftover in self.path.glob(f".partial-*-{RECORD}"):
             leftover.unlink()
-        with tempfile.TemporaryDirectory(prefix=_STAGING, dir=self.path) as staged:
-            yield Path(staged)
+        staged = self.path / f"{_STAGING}{os.getpid()}"
+        staged.mkdir()  # on Windows, files made in one of tempfile's private folders stay private
+        try:
+            yield staged
+        finally:
+            shutil.rmtree(staged, ignore_errors=True)
 
-    def publish(self, staged: Path, record: dict[str, Any], users: Collection[str] = ()) -> list[Path]:
-        """Swap the staged files for our older ones. Returns where users' files that were in the way have gone.
-
-        `users` names staged files that hold a user's work, which later runs must respect as if the user wrote them.
-        """
+    def publish(self, staged: Path, record: dict[str, Any]) -> list[Path]:
+        """Swap the staged files for our older ones. Returns where users' files that were in the way have gone."""
         ours = {name: file_digest(self.path / name) for name in self._our_files()}
         same_inputs = record.get("fingerprint") and record["fingerprint"] == self.record.get("fingerprint")
         new = {file.name: file_digest(file) for file in sorted(staged.iterdir())}
         still_valid = ours if same_inputs and "replacing" not in self.record else {}
-        files = {name: digest for name, digest in sorted((still_valid | new).items()) if name not in users}
+        files = dict(sorted((still_valid | new).items()))
         in_the_way = [name for name in new if name not in ours and (self.path / name).exists()]
-        moved = [self._keep(name) for name in in_the_way if file_digest(self.path / name) != new[name]]
+        moved = [self.keep(name) for name in in_the_way if file_digest(self.path / name) != new[name]]
 
         # Until the last line, the record owns both old and new files and is not current, so a kill loses nothing.
         self._write_record(record | {"files": files, "replacing": ours})
-        for name in ours.keys() - files.keys() - new.keys():
+        for name in ours.keys() - files.keys():
             (self.path / name).unlink()
         for name in new:
             (staged / name).replace(self.path / name)
@@ -89,23 +115,33 @@ class ResultFolder:
             ours = self._our_files()
             self.amend({"fingerprint": None, "stamp": None})
             for name in ours:
-                self._keep(name)
+                self.keep(name)
             self._write_record({key: self.record[key] for key in ("case", "study") if key in self.record})
 
-    def _our_files(self) -> list[str]:
-        recorded = self.record.get("files", {}) | self.record.get("replacing", {})
-        return [file.name for file in self.path.iterdir() if file.name in recorded and self.is_ours(file.name)]
-
-    def _keep(self, name: str) -> Path:
+    def keep(self, name: str) -> Path:
+        """Move a file to `kept/`, and return its new path."""
         target = self.path / KEPT / f"{file_digest(self.path / name)[:8]}-{name}"
         target.parent.mkdir(exist_ok=True)
         while target.exists() and file_digest(target) != file_digest(self.path / name):
             target = target.with_name(f"_{target.name}")
         return (self.path / name).replace(target)
 
+    def _our_files(self) -> list[str]:
+        recorded = self.record.get("files", {}) | self.record.get("replacing", {})
+        return [file.name for file in self.path.iterdir() if file.name in recorded and self.is_ours(file.name)]
+
     def _write_record(self, record: dict[str, Any]) -> None:
         self.record = {"format_version": FORMAT_VERSION} | record
         write_json(self.path / RECORD, self.record)
+
+
+def is_case_file(name: str) -> bool:
+    return name in (*CASE_FILES, RECORD, KEPT) or bool(_TREES.fullmatch(name))
+
+
+def tree_or_file(path: Path) -> Path:
+    """A case's folder stands for its tree."""
+    return ResultFolder(path).tree() if (path / RECORD).exists() or (path / TREE).exists() else path
 
 
 @contextmanager

@@ -1,26 +1,24 @@
 """A whole study: every case that needs doing, and then the tables over all of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from airwaytree import __version__
-from airwaytree.errors import InputError
-from airwaytree.study.batch.attempt import run_task
-from airwaytree.study.batch.cohort import left_out, write_cohort
-from airwaytree.study.batch.places import choose_folders, identities
-from airwaytree.study.batch.result import CaseResult
-from airwaytree.study.batch.task import Outcome, SceneWriter, Task
+from airwaytree.errors import IN_PYTHON, InputError
+from airwaytree.study.case import Case
+from airwaytree.study.cohort import left_out, write_cohort
 from airwaytree.study.digests import digest, file_digest
-from airwaytree.study.inputs.case import Case
-from airwaytree.study.inputs.finding import Inputs, as_list, find_cases
-from airwaytree.study.results import layout
-from airwaytree.study.results.folder import ResultFolder, locked
+from airwaytree.study.folder import COHORT, STUDY_FILES, ResultFolder, locked
+from airwaytree.study.folder_names import choose_folders, identities
+from airwaytree.study.guard import refuse_to_replace
+from airwaytree.study.inputs import Inputs, as_list, find_cases
 from airwaytree.study.settings import DEFAULTS, Settings
-from airwaytree.study.workers import run_tasks
+from airwaytree.study.task import CaseResult, Outcome, SceneWriter, Task, run_task
+from airwaytree.study.workers import WorkersLost, refuse_in_starting_worker, run_tasks
 
-_BUNDLED_DATA = Path(__file__).parents[2] / "data"
+_BUNDLED_DATA = Path(__file__).parents[1] / "data"
 
 
 @dataclass(frozen=True)
@@ -43,20 +41,28 @@ def run_study(
     workers: int = 0,
     scheduler: str | None = None,
     progress: Callable[[int, int, str], None] = lambda done, total, message: None,
+    remedies: Mapping[str, str] = IN_PYTHON,
 ) -> Study:
-    """Analyze masks, trees, folders and manifests into `out`, skipping what is up to date.
+    """Analyze many cases into the folder `out`, skipping what is up to date. A case that fails stops no other.
 
-    With `workers`, or the address of a Dask `scheduler`, other processes do the work.
+    inputs: paths of masks, trees, folders and manifests.
+    report, write_scene: whether to write HTML pages, and a function that writes a case's scene.
+    workers, scheduler: how many processes do the work, or a Dask scheduler's address. With neither, this one does.
+    progress: called with the number of cases done, their total, and a message.
+    remedies: how the reasons for failures tell a user to change a setting.
+
+    If the workers are lost, the tables are written with the finished cases, and then an InputError gives the cause.
     """
+    refuse_in_starting_worker()
     inputs, out = as_list(inputs), Path(out)
     _check_output(inputs, out)
     cases = find_cases(inputs, out)
     bundled = [file_digest(path) for path in sorted(_BUNDLED_DATA.rglob("*")) if path.is_file()]
-    maker = digest([__version__, settings, bundled])
+    program = digest([__version__, settings, bundled])
     with locked(out):
         keys, study = identities(cases), ResultFolder(out)
         tasks = [
-            Task(case.absolute(), key, (out / name).absolute(), settings, maker, report, write_scene)
+            Task(case.absolute(), key, (out / name).absolute(), settings, program, report, write_scene, remedies)
             for case, key, name in zip(cases, keys, choose_folders(cases, keys, out), strict=True)
         ]
         stamps = {task.key: task.stamp() for task in tasks}
@@ -64,15 +70,25 @@ def run_study(
         waiting = [task for task in tasks if task.key not in outcomes]
 
         progress(len(outcomes), len(tasks), "Starting")
-        for task, result in run_tasks(run_task, waiting, workers if len(tasks) > 1 else 0, scheduler):
-            outcomes[task.key] = _settle(task, result, stamps[task.key])
-            progress(len(outcomes), len(tasks), task.case.name)
+        lost = None
+        try:
+            for task, result in run_tasks(run_task, waiting, workers if len(tasks) > 1 else 0, scheduler):
+                outcomes[task.key] = _settle(task, result, stamps[task.key])
+                progress(len(outcomes), len(tasks), task.case.name)
+        except WorkersLost as error:
+            lost = error
 
-        results = [CaseResult(c, t.folder, outcomes[t.key], stamps[t.key]) for c, t in zip(cases, tasks, strict=True)]
+        not_reached = Outcome("failed", f"Not analyzed. {lost}")
+        results = [
+            CaseResult(case, task.folder, outcomes.get(task.key, not_reached), stamps[task.key])
+            for case, task in zip(cases, tasks, strict=True)
+        ]
         analyzed = [result for result in results if result.outcome.status != "skipped"]
         if not analyzed:
             raise InputError(f"There are no masks or trees among the inputs. {results[0].outcome.message}")
-        moved = write_cohort(study, results, settings, report, workers)
+        moved = write_cohort(study, results, settings, report, 0 if lost else workers)
+    if lost:
+        raise lost
     return Study(analyzed, _remarks(results, study) + [f"Your changed file is now {path}." for path in moved])
 
 
@@ -81,10 +97,7 @@ def _check_output(inputs: Sequence[str | Path | Case], out: Path) -> None:
         raise InputError(f"{out} is a file. Give a folder to write the results into.")
     if "case" in ResultFolder(out).record:
         raise InputError(f"{out} holds the results of one case. Give the study's folder, or a new one.")
-    tables = {(out / name).resolve() for name in layout.STUDY_FILES}
-    for path in inputs:
-        if not isinstance(path, Case) and Path(path).resolve() in tables:
-            raise InputError(f"{path} would be replaced by the results. Rename it, or choose another output folder.")
+    refuse_to_replace([Path(p) for p in inputs if not isinstance(p, Case)], [out / name for name in STUDY_FILES])
 
 
 def _known_outcome(task: Task, stamp: str | None, study: ResultFolder) -> Outcome | None:
@@ -114,7 +127,7 @@ def _remarks(results: list[CaseResult], study: ResultFolder) -> list[str]:
     remarks += [f"Skipped: {r.outcome.message}" for r in results if r.outcome.status == "skipped"]
     if others := left_out(study, results):
         remarks.append(
-            f"{layout.COHORT} leaves out {len(others)} earlier case(s) in {study.path}. Give all the inputs in one "
+            f"{COHORT} leaves out {len(others)} earlier case(s) in {study.path}. Give all the inputs in one "
             "command for a table of them all; finished cases are not analyzed again."
         )
     return remarks

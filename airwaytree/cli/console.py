@@ -1,16 +1,31 @@
-"""Progress of a long command: a bar for people, or plain lines for programs."""
+"""What commands print: remedies in the command's words, remarks, and progress."""
 
 import argparse
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airwaytree.tree import Note
+
+REMEDIES = {
+    "labels": "Choose with --labels, or in a manifest's labels column.",
+    "root": "Give the top of the trachea with --root.",
+    "orientation": "Say how the subject lies with --orientation.",
+    "atlas": "Give that atlas to analyze with --atlas.",
+}
 
 
-def add_argument(parser: argparse.ArgumentParser) -> None:
+def tell(notes: Iterable["Note"], case: str = "") -> None:
+    for note in notes:
+        print(f"{case}: {note.message}" if case else note.message, file=sys.stderr)
+
+
+def add_progress(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--progress-lines", action="store_true", help="print 'progress DONE TOTAL MESSAGE' lines")
 
 
-def reporter(arguments: argparse.Namespace) -> Callable[[int, int, str], None]:
+def progress(arguments: argparse.Namespace) -> Callable[[int, int, str], None]:
     """A function to call with the steps done, their total and a message."""
     return _print_line if arguments.progress_lines else _Bar()
 

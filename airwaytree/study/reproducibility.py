@@ -8,11 +8,10 @@ from statistics import fmean
 from airwaytree.errors import InputError
 from airwaytree.labeling import LabelledTree, reproducibility
 from airwaytree.labeling.nomenclature import SEGMENTS
-from airwaytree.study.batch.result import CaseResult
+from airwaytree.storage import Row
 from airwaytree.study.digests import digest
-from airwaytree.study.results.folder import ResultFolder
-from airwaytree.study.results.layout import newest_tree
-from airwaytree.study.spreadsheet import Row
+from airwaytree.study.folder import ResultFolder
+from airwaytree.study.task import CaseResult
 from airwaytree.study.workers import run_tasks
 from airwaytree.tree import read_stored_tree
 
@@ -59,7 +58,7 @@ def agreement_rows(repeated: dict[str, Scans], percents: dict[str, Percents]) ->
 
 
 def _compare(task: tuple[str, list[Path]]) -> Percents:
-    stored = [read_stored_tree(path) for folder in task[1] if (path := newest_tree(ResultFolder(folder)))]
+    stored = [read_stored_tree(ResultFolder(folder).tree()) for folder in task[1]]
     named = [LabelledTree.from_columns(s.tree, s.columns) for s in stored if any(s.columns.get("segment", ()))]
     percents = reproducibility(named) if len(named) > 1 else {}
     pools = list(percents.values()), [percents[code] for code in SEGMENTS if code in percents]

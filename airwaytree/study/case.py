@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from airwaytree.images import IMAGE_SUFFIXES
+from airwaytree.images import IMAGE_SUFFIXES, input_files
+from airwaytree.study.folder import CORRECTIONS, TREE
 from airwaytree.study.settings import Settings
 
 
@@ -27,6 +28,12 @@ class Case:
     @property
     def is_tree(self) -> bool:
         return self.source.suffix.lower() == ".json"
+
+    def files(self) -> list[Path]:
+        """Every file that its results depend on."""
+        corrections = [self.source.with_name(CORRECTIONS)] if self.source.name == TREE else []
+        images = [file for path in (self.source, self.lung_mask) if path for file in input_files(path)]
+        return [*images, *filter(Path.exists, corrections)]
 
     def absolute(self) -> "Case":
         return replace(self, source=self.source.absolute(), lung_mask=self.lung_mask and self.lung_mask.absolute())

@@ -9,10 +9,9 @@ from pathlib import Path
 from airwaytree.errors import InputError
 from airwaytree.images import IMAGE_SUFFIXES
 from airwaytree.storage import MAX_JSON_BYTES
-from airwaytree.study.inputs.case import Case, name_of, stored_measure
-from airwaytree.study.inputs.manifest import read_manifest
-from airwaytree.study.results.folder import RECORD, ResultFolder
-from airwaytree.study.results.layout import is_output, newest_tree
+from airwaytree.study.case import Case, name_of, stored_measure
+from airwaytree.study.folder import RECORD, ResultFolder, is_case_file
+from airwaytree.study.manifest import read_manifest
 
 MANIFEST_SUFFIXES = (".csv", ".tsv")
 
@@ -55,10 +54,10 @@ def _scan(top: Path, out: Path | None) -> list[Case]:
     for path in (top, *sorted(record.parent for record in top.glob(f"*/{RECORD}"))):
         folder = ResultFolder(path)
         about = folder.record.get("case", {})
-        being_rewritten = out and path.resolve().parent == out.resolve()
+        being_rewritten = out and str(path.resolve().parent) == os.path.realpath(out)
         if "case" not in folder.record or being_rewritten or str(about.get("source")) in sources:
             continue
-        if tree := newest_tree(folder):
+        if (tree := folder.tree()).exists():
             subject, visit, group = (str(about.get(key, "")) for key in ("subject", "visit", "group"))
             case = Case(path.resolve().name, tree, named=True, subject=subject, visit=visit, group=group)
             cases.append(replace(case, height_cm=stored_measure(about, "height_cm")))
@@ -69,7 +68,7 @@ def _files_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
     visited.add(folder.resolve())  # links may lead in a circle
     holds_results = (folder / RECORD).exists() and "study" not in ResultFolder(folder).record
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name == RECORD or (holds_results and is_output(path.name)):
+        if path.name.startswith(".") or path.name == RECORD or (holds_results and is_case_file(path.name)):
             continue
         if path.is_dir():
             if not os.access(path, os.R_OK | os.X_OK):

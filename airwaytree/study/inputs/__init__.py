@@ -1,1 +1,0 @@
-"""From the files, folders and manifests that a user gives to cases. Start at `finding.py`."""
