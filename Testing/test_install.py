@@ -37,7 +37,7 @@ def test_a_wheel_installed_elsewhere_runs_demo_and_analyze(tmp_path):
         "print(*sys.modules)"
     )
     assert not HEAVY & set(python("-c", script, PYTHONPATH=str(site)).split())
-    with (tmp_path / "results" / "cohort.csv").open(encoding="utf-8") as file:
+    with (tmp_path / "results" / "cohort.csv").open(encoding="utf-8-sig") as file:
         (row,) = csv.DictReader(file)
     assert (row["status"], row["segments_named"]) == ("ok", "18")
     assert int(row["total_airway_count"]) > 250

@@ -26,7 +26,7 @@ def save_mask(path, tree, spacing=1.0):
 
 
 def rows_of(path):
-    with path.open(newline="", encoding="utf-8") as file:
+    with path.open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 
@@ -51,3 +51,17 @@ def pin_by_hand(path, old, new):
     """Returns the file's new content."""
     edit(path, old, name=new, pinned=True)
     return path.read_bytes()
+
+
+def say(folder, *corrections):
+    """Write a case's corrections.json as a person would. Returns its content."""
+    (folder / "corrections.json").write_text(json.dumps({"corrections": corrections}, indent=4))
+    return (folder / "corrections.json").read_bytes()
+
+
+def branches_named(folder, name):
+    return [row["branch"] for row in rows_of(folder / "branches.csv") if row["name"] == name]
+
+
+def pinned(folder):
+    return {row["name"] for row in rows_of(folder / "branches.csv") if row["pinned"] == "True"}

@@ -13,8 +13,7 @@ from airwaytree import InputError, __version__
 from airwaytree.cli.main import main
 from airwaytree.labeling.atlas import BUNDLED
 from airwaytree.rules import bundled_model
-from airwaytree.study import Settings, run_study
-from airwaytree.study.batch import running
+from airwaytree.study import Settings, batch, run_study
 from Testing.study.helpers import rows_of, save_tree, statuses
 
 
@@ -32,7 +31,7 @@ def test_bad_cases_get_a_row_and_a_line_and_stop_no_other(inputs, out, mask, cap
     for (case, file), line in zip(failed.items(), errors, strict=True):
         assert file in rows[case]["reason"] and file in line
     written = {"tree.json", "branches.csv", "bifurcations.csv", "labels.seg.nrrd", "airwaytree-record.json"}
-    assert {path.name for path in (out / "scan").iterdir()} == written
+    assert {path.name for path in (out / "scan").iterdir()} == written | {"corrections.json"}
 
 
 def test_a_folder_scan_skips_what_is_neither_mask_nor_tree(inputs, out):
@@ -61,7 +60,7 @@ def test_a_rerun_redoes_just_what_has_changed(inputs, out, trees, monkeypatch):
     model = replace(bundled_model(), means_deg=bundled_model().means_deg + 1)
     for settings in (Settings(height_cm=170), Settings(model=model), Settings()):
         assert statuses(run_study([inputs], out, settings)) == ["done", "done"]
-    monkeypatch.setattr(running, "__version__", "99")
+    monkeypatch.setattr(batch, "__version__", "99")
     assert statuses(run_study([inputs], out)) == ["done", "done"]
 
 

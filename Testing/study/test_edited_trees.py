@@ -1,7 +1,6 @@
 """A tree.json that was corrected in a text editor means the same to every command."""
 
 import json
-import shutil
 from dataclasses import replace
 
 import networkx as nx
@@ -13,7 +12,7 @@ from airwaytree.cli.main import main
 from airwaytree.labeling import bundled_atlas
 from airwaytree.study import Settings, analyze, analyze_tree, load_trees, run_study, write_case
 from airwaytree.tree import Correction, Tree, read_stored_tree, write_tree
-from Testing.study.helpers import edit, pin_by_hand, save_tree
+from Testing.study.helpers import pin_by_hand
 
 
 @pytest.fixture
@@ -63,29 +62,6 @@ def test_naming_again_keeps_the_orientation_that_the_file_was_made_with(tmp_path
     assert load_trees([tmp_path / "tree.json"])[0].stored.columns["lobe"] == analysis.naming.lobes
 
 
-def test_route_and_export_name_a_newer_result(result, inputs, out, trees, tmp_path, capsys):
-    pin_by_hand(result, "RB4", "RB5")
-    exported(result, tmp_path, "name")
-    assert "newer" not in capsys.readouterr().err
-    save_tree(inputs / "a.json", trees[1])
-    run_study([inputs / "a.json"], out)
-    for path, stale in ((result, True), (result.with_name("tree-2.json"), False)):
-        for command in (["route", "--target", "0", "0", "0"], ["export", "--out", str(tmp_path / "a.graphml")]):
-            assert main([*command, str(path)]) == 0
-            assert ("a newer result, tree-2.json" in capsys.readouterr().err) == stale
-    assert len(exported(result.parent, tmp_path, "name")) == len(trees[1])
-    assert "newer" not in capsys.readouterr().err
-
-
-def test_a_pin_with_an_edited_segment_and_the_old_name_is_refused(result, tmp_path):
-    both = shutil.copy(result, tmp_path / "both.json")
-    branch = edit(result, "RB4", segment="RB5", pinned=True)
-    with pytest.raises(InputError, match=rf"branch {branch} is pinned .*RB5.*RB4.*change that instead"):
-        analyze(result)
-    edit(both, "RB4", name="RB5", segment="RB5", pinned=True)
-    assert [correction.name for correction in read_stored_tree(both).corrections] == ["RB5"]
-
-
 def test_any_name_that_the_program_wrote_can_be_pinned_as_it_stands(tmp_path, analysis):
     write_case(tmp_path, analysis)
     document = json.loads((tmp_path / "tree.json").read_text())
@@ -94,18 +70,6 @@ def test_any_name_that_the_program_wrote_can_be_pinned_as_it_stands(tmp_path, an
     (tmp_path / "tree.json").write_text(json.dumps(document))
     pins = read_stored_tree(tmp_path / "tree.json").corrections
     assert [pin.name for pin in pins] == list(filter(None, analysis.naming.names))
-
-
-def test_a_rerun_counts_the_pins_and_names_the_edits_that_lack_one(result, inputs, out):
-    branch = edit(result, "RB4", name="RB5", segment="RB5")
-    (remark,) = run_study([inputs / "a.json"], out).remarks
-    assert "Pinned names applied: 0." in remark and f"not pinned: branch {branch}." in remark
-    assert "edit-not-pinned" in dict(analyze(result).notes)
-
-    pin_by_hand(result, "LB4", "LB5")
-    (remark,) = run_study([inputs / "a.json"], out).remarks
-    assert "Pinned names applied: 1." in remark and f"not pinned: branch {branch}." in remark
-    assert load_trees([out])[0].notes == ()
 
 
 def test_a_pin_from_the_other_lung_is_warned_of_on_the_console(result, out, capsys):
@@ -131,14 +95,14 @@ def test_the_bundled_atlas_never_replaces_a_users_unasked(tmp_path, trees):
     path = tmp_path / "tree.json"
     assert ["other-settings" in dict(analyze(path, settings).notes) for settings in (own, Settings())] == [False, True]
     pin_by_hand(path, "RB4", "RB5")
-    with pytest.raises(InputError, match="Run analyze again with that --atlas"):
+    with pytest.raises(InputError, match="named with your own atlas"):
         load_trees(path)
     assert main(["fit", str(path), "--rules", "1", "--out", str(tmp_path / "fit")]) == 0
 
 
 def test_a_result_of_the_papers_method_says_that_it_is_named_otherwise(tmp_path, trees):
     write_case(tmp_path, analyze_tree(trees[0], Settings(method="paper")))
-    assert "another --method" in dict(analyze(tmp_path / "tree.json").notes)["other-settings"]
+    assert "another method" in dict(analyze(tmp_path / "tree.json").notes)["other-settings"]
 
 
 def test_a_mistyped_pin_names_its_file(result):

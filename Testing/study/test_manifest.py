@@ -3,8 +3,7 @@ import random
 import pytest
 
 from airwaytree import InputError
-from airwaytree.study import load_trees, run_study
-from airwaytree.study.inputs import manifest
+from airwaytree.study import load_trees, manifest, run_study
 from airwaytree.study.manifest import read_manifest
 from Testing.fuzzing import read_or_refuse
 from Testing.study.helpers import rows_of, statuses

@@ -11,36 +11,7 @@ from airwaytree import InputError
 from airwaytree.study import Settings, analyze, load_trees, run_study, write_case
 from airwaytree.study.folder import ResultFolder
 from airwaytree.tree import Correction
-from Testing.study.helpers import contents, pin_by_hand, rows_of, save_mask, save_tree, statuses
-
-
-def branch_named(folder, name):
-    return [row["branch"] for row in rows_of(folder / "branches.csv") if row["name"] == name]
-
-
-def test_a_corrected_tree_stays_as_it_is_and_its_pins_follow_a_new_segmentation(tmp_path, out, mask, trees):
-    source = Path(shutil.copy(mask, tmp_path))
-    run_study([source], out)
-    was_rb4 = branch_named(out / "scan", "RB4")
-    edited = pin_by_hand(out / "scan" / "tree.json", "RB4", "RB5")
-    assert any(load_trees([out])[0].stored.corrections)
-
-    study = run_study([source], out)
-    assert "tree-2.json" in study.remarks[0]
-    assert was_rb4[0] in branch_named(out / "scan", "RB5")
-    assert statuses(run_study([source], out)) == ["current"]
-
-    save_mask(source, trees[0], spacing=0.9)
-    assert statuses(run_study([source], out)) == ["done"]
-    assert [row["name"] for row in rows_of(out / "scan" / "branches.csv") if row["pinned"] == "True"] == ["RB5"]
-    assert (out / "scan" / "tree.json").read_bytes() == edited
-    assert load_trees([out])[0].source.name == "tree-2.json"
-
-    edited_again = pin_by_hand(out / "scan" / "tree-2.json", "LB4", "LB5")
-    run_study([source], out)
-    pinned = {row["name"] for row in rows_of(out / "scan" / "branches.csv") if row["pinned"] == "True"}
-    assert pinned == {"RB5", "LB5"}
-    assert (out / "scan" / "tree-2.json").read_bytes() == edited_again
+from Testing.study.helpers import branches_named, contents, rows_of, save_tree, say, statuses
 
 
 def test_a_deletion_saved_from_a_script_is_applied_once_to_each_extraction(out, mask):
@@ -51,14 +22,14 @@ def test_a_deletion_saved_from_a_script_is_applied_once_to_each_extraction(out, 
     corrected = analyze(mask, corrections=[Correction.at(first.tree, tip, "delete")])
     assert len(corrected.tree) < len(first.tree)
     assert write_case(out / "scan", corrected) == []
-    saved = (out / "scan" / "tree.json").read_bytes()
+    saved = (out / "scan" / "corrections.json").read_bytes()
 
     reopened = analyze(out / "scan" / "tree.json")
     assert len(reopened.tree) == len(corrected.tree)
     assert "correction-unmatched" not in dict(reopened.notes)
     run_study([mask], out)
     assert len(rows_of(out / "scan" / "branches.csv")) == len(corrected.tree)
-    assert (out / "scan" / "tree.json").read_bytes() == saved
+    assert (out / "scan" / "corrections.json").read_bytes() == saved
 
     (kept,) = write_case(out / "scan", first)
     assert kept.read_bytes() == saved
@@ -92,7 +63,7 @@ def test_results_of_a_case_that_now_fails_cannot_pass_for_current_ones(inputs, o
     before = (out / "a" / "tree.json").read_bytes()
     (inputs / "a.json").write_text("")
     assert statuses(run_study([inputs], out)) == ["failed", "current"]
-    assert {path.name for path in (out / "a").iterdir()} == {"kept", "airwaytree-record.json"}
+    assert {path.name for path in (out / "a").iterdir()} == {"kept", "airwaytree-record.json", "corrections.json"}
     assert before in contents(out / "a" / "kept").values()
     assert {row["case"] for row in rows_of(out / "bronchi.csv")} == {"b"}
     assert [tree.case for tree in load_trees([out])] == ["b"]
@@ -172,7 +143,8 @@ def test_a_kill_between_any_two_file_operations_loses_nothing(inputs, tmp_path, 
 def test_no_damage_to_a_record_stops_a_run_or_costs_an_edit(inputs, tmp_path):
     start, chance = tmp_path / "start", random.Random(0)
     run_study([inputs / "a.json"], start)
-    edited = pin_by_hand(start / "a" / "tree.json", "RB4", "RB5")
+    was_rb4 = branches_named(start / "a", "RB4")
+    say(start / "a", "RB4 is RB5")
     run_study([inputs / "a.json"], start)
     for attempt in range(12):
         out = shutil.copytree(start, tmp_path / str(attempt))
@@ -181,7 +153,8 @@ def test_no_damage_to_a_record_stops_a_run_or_costs_an_edit(inputs, tmp_path):
         record[chance.choice(list(record))] = chance.choice([None, 3, "x", [], [1], {}, {"../../in/a.json": "0"}])
         path.write_text(json.dumps(record)[: chance.choice([None, None, None, 40])])
         assert not run_study([inputs / "a.json"], out).failed
-        assert (out / "a" / "tree.json").read_bytes() == edited
+        assert branches_named(out / "a", "RB5") == was_rb4
+        assert "RB4 is RB5" in (out / "a" / "corrections.json").read_text()
 
 
 def test_a_version_1_record_still_tells_our_files_from_the_users(tmp_path):
@@ -189,14 +162,14 @@ def test_a_version_1_record_still_tells_our_files_from_the_users(tmp_path):
     (tmp_path / "branches.csv").write_bytes(b"")
     (tmp_path / "tree.json").write_bytes(b"edited")
     folder = ResultFolder(tmp_path)
-    assert folder.is_ours("branches.csv") and folder.is_users("tree.json")
+    assert folder.is_ours("branches.csv") and folder.edited_trees() == [tmp_path / "tree.json"]
     assert folder.is_current("f1", ["branches.csv"]) and not folder.is_current("f2", [])
 
 
 def test_a_corrected_case_keeps_its_folder_when_it_is_renamed(inputs, out):
     (inputs / "m.csv").write_text("case,mask\nfirst,a.json\nsecond,b.json\n")
     run_study(inputs / "m.csv", out)
-    pin_by_hand(out / "first" / "tree.json", "RB4", "RB5")
+    say(out / "first", "RB4 is RB5")
     (inputs / "a.json").rename(inputs / "c.json")
     (inputs / "m.csv").write_text("case,mask\none,c.json\ntwo,b.json\n")
     for expected in ("done", "current"):
@@ -211,7 +184,7 @@ def test_a_corrected_case_keeps_its_folder_when_it_is_renamed(inputs, out):
 def test_another_scan_at_the_same_path_never_gets_a_corrected_cases_folder(inputs, out, trees):
     (inputs / "m.csv").write_text("case,mask\nfirst,a.json\n")
     run_study(inputs / "m.csv", out)
-    pin_by_hand(out / "first" / "tree.json", "RB4", "RB5")
+    say(out / "first", "RB4 is RB5")
     before = contents(out / "first")
     save_tree(inputs / "a.json", trees[2])
     (inputs / "m.csv").write_text("case,mask\nsecond,a.json\n")

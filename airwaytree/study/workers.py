@@ -1,9 +1,11 @@
 """Runs a function over many tasks: here, in worker processes, or on a Dask cluster."""
 
+import logging
 import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
 from contextlib import ExitStack, closing, suppress
@@ -103,8 +105,9 @@ class _Cluster:
         try:
             self.client = Client(address, timeout=_ANSWER_WITHIN_S, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise WorkersLost(f"No Dask scheduler answers at {address}. Check the address.") from error
+            raise InputError(f"No Dask scheduler answers at {address}. Check the address.") from error
         self.address, self.checked = address, set[str]()
+        self.request: Any = None
 
     def checked_size(self) -> int:
         """Dask itself waits for ever for a scheduler that has gone, and for a worker that cannot load a task."""
@@ -123,7 +126,16 @@ class _Cluster:
                     f"{__version__} ({version}). Install it on the scheduler and on every worker."
                 )
         self.checked |= versions.keys()
-        return sum(threads.values()) or 1  # an adaptive cluster starts with no workers
+        if not threads:
+            self._wait_for_a_worker()
+        return sum(threads[name] for name in threads.keys() & self.checked)
+
+    def _wait_for_a_worker(self) -> None:
+        """An adaptive cluster starts one only for a task, and that must be a task that any worker can load."""
+        if self.request is None or self.request.done():
+            logging.getLogger(__name__).warning("The Dask cluster has no worker. Waiting for one.")
+            self.request = self.client.submit(int, pure=False)
+        time.sleep(_CHECK_EVERY_S)
 
     def _versions(self, names: list[str]) -> dict[str, Any]:
         def installed() -> str:  # a nested function travels as code, so it runs where the package is missing
