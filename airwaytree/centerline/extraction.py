@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Floats, Indices, Vectors
+from airwaytree.arrays import Flags, Indices, Vectors
 from airwaytree.centerline.graph import Cells, bridge_pieces, cells_of
 from airwaytree.centerline.leaks import find_leaks
 from airwaytree.centerline.loops import cut_loops, find_contacts, removed_arcs
@@ -30,7 +30,7 @@ from airwaytree.centerline.skeleton import (
 from airwaytree.errors import InputError
 from airwaytree.images.mask import Mask
 from airwaytree.images.reading import read_mask
-from airwaytree.tree import Note, Tree
+from airwaytree.tree import Note, Tree, with_carina
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -101,16 +101,20 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
     volumes = np.bincount(cell_branches + 1, cells.counts, len(tree) + 1)[1:] * lumen.voxel_mm**3
     tree = replace(tree, leaked=find_leaks(tree, volumes, cells.centres[contacts[:, 0]]))
     voxel_branches = cell_branches.astype(np.int32)[cells.of_voxel]
-    tree = placed_in_lumen(with_sections(tree, lumen, voxel_branches), gaps, lumen)
+    tree, index = with_carina(placed_in_lumen(with_sections(tree, lumen, voxel_branches), gaps, lumen))
+    if len(tree) > len(index):
+        voxel_branches = branches_of_cells(tree, cells).astype(np.int32)[cells.of_voxel]
+    tree = replace(tree, points=lumen.in_ras(tree.points))
     notes = (
         *mask.notes,
-        *_leak_notes(tree, volumes),
+        *_leak_notes(tree, voxel_branches),
         *_stub_notes(tree),
+        *_one_lung_notes(tree),
         *_narrowing_notes(tree),
         *_left_out_notes(cells, pieces, cell_branches < 0),
         *_repair_notes(cells, len(gaps), len(cut), len(pruned)),
     )
-    tree = replace(tree, points=lumen.in_ras(tree.points), notes=notes)
+    tree = replace(tree, notes=notes)
     return Extraction(
         tree, mask, voxel_branches[lumen.of_mask], tuple(map(lumen.in_ras, pruned)), tuple(map(lumen.in_ras, cut))
     )
@@ -180,13 +184,14 @@ def _left_out_notes(cells: Cells, pieces: Indices, left_out: Flags) -> list[Note
     return [Note("much-left-out" if share >= MUCH_LEFT_OUT else "islands-left-out", message)]
 
 
-def _leak_notes(tree: Tree, volumes: Floats) -> list[Note]:
+def _leak_notes(tree: Tree, voxel_branches: Indices) -> list[Note]:
     if not tree.leaked.any():
         return []
+    share = tree.leaked[voxel_branches[voxel_branches >= 0]].mean()
     message = (
         f"The mask has leaked out of the airway: {tree.leaked.sum()} of {len(tree)} branches, with "
-        f"{volumes[tree.leaked].sum() / volumes.sum():.0%} of its volume, lie in or beyond a blob or a sponge and are "
-        "marked. Correct the segmentation before relying on counts or measurements."
+        f"{share:.0%} of its volume, lie in or beyond a blob or a sponge and are marked. "
+        "Correct the segmentation before relying on counts or measurements."
     )
     return [Note("leaked", message)]
 
@@ -197,6 +202,15 @@ def _stub_notes(tree: Tree) -> list[Note]:
         "count from there, and the first fork has no angles. If that is the wrong place, give the root."
     )
     return [Note("starts-in-stub", message)] if tree.starts_in_stub else []
+
+
+def _one_lung_notes(tree: Tree) -> list[Note]:
+    message = (
+        "Only one main bronchus leaves the trachea: the other is resected, blocked or not segmented. The carina is put "
+        "where the airway turns and narrows, at RAS ({:.0f}, {:.0f}, {:.0f})."
+    )
+    alone = tree.child_counts[tree.carina] == 1
+    return [Note("one-main-bronchus", message.format(*tree.ends[tree.carina]))] if alone else []
 
 
 def _narrowing_notes(tree: Tree) -> list[Note]:

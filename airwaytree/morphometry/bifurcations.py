@@ -16,7 +16,7 @@ class Bifurcations:
     """N bifurcations, parents first. A fork with k children is k - 1 bifurcations at one place."""
 
     branches: Indices  # (N,) the branch that ends at the fork
-    parents: Indices  # (N,) the bifurcation above, -1 for the first
+    parents: Indices  # (N,) the bifurcation above, -1 in the trachea and for the first
     positions: Vectors  # (N, 3)
     angles: Degrees  # (N, 3) alpha1 <= alpha2, and phi in [0, 90]; NaN where undefined
     split: Flags  # (N,) part of a fork with three or more children
@@ -50,7 +50,8 @@ def measure_bifurcations(tree: Tree) -> Bifurcations:
     forks, stems, children = rows[:, 0], rows[:, 1], rows[:, 2:]
     row_above = np.full(len(directions), -1)
     row_above[children] = np.arange(len(rows))[:, None]
-    parents = row_above[stems]
+    parents = np.where(simple.in_trachea[forks] & (stems == forks), -1, row_above[stems])
+    directions[simple.carina] = unit(simple.ends[simple.carina] - simple.starts[0])  # of the whole trachea
 
     directions[~directions.any(axis=1)] = np.nan  # a branch that ends where it starts points nowhere
     directions[: len(simple)][simple.leaked] = np.nan
@@ -74,7 +75,7 @@ def _binary_forks(tree: Tree) -> tuple[Vectors, Indices]:
     chords = unit(tree.ends - tree.starts)
     added: list[Vectors] = []
     rows: list[tuple[int, ...]] = []
-    for fork in np.flatnonzero(tree.child_counts).tolist():
+    for fork in np.flatnonzero(tree.child_counts > 1).tolist():
         stem, children = fork, list(tree.children[fork])
         while len(children) > 2:
             others = unit(chords[children].sum(axis=0) - chords[children])

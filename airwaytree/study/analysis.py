@@ -19,7 +19,7 @@ from airwaytree.study.digests import digest
 from airwaytree.study.folder import tree_or_file
 from airwaytree.study.settings import DEFAULTS, Settings
 from airwaytree.study.tree_file import other_settings_notes, read_tree_input, settings_for
-from airwaytree.tree import Correction, Note, Tree, apply_corrections
+from airwaytree.tree import Correction, Note, Tree, apply_corrections, with_carina
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -91,7 +91,8 @@ class Analysis:
 def analyze_tree(tree: Tree, settings: Settings = DEFAULTS, corrections: Sequence[Correction] = ()) -> Analysis:
     """Measure and name a tree in memory, after a user's `corrections` to it. The tree itself is not changed."""
     orientation = settings.orientation or "header"
-    corrected = apply_corrections(tree, corrections)
+    with_known_carina, index = with_carina(tree)
+    corrected = apply_corrections(with_known_carina, corrections)
     bifurcations = measure_bifurcations(corrected.tree)
     model = settings.model or bundled_model()
     naming = name_bronchi(
@@ -107,7 +108,7 @@ def analyze_tree(tree: Tree, settings: Settings = DEFAULTS, corrections: Sequenc
         extracted=tree,
         corrections=tuple(corrections),
         tree=corrected.tree,
-        index=corrected.index,
+        index=corrected.index[index],
         branches=measure_branches(corrected.tree),
         bifurcations=bifurcations,
         model=model,

@@ -1,5 +1,6 @@
 """The one tree type, users' corrections to it, and its files."""
 
+from airwaytree.tree.carina import with_carina
 from airwaytree.tree.corrections import Corrected, Correction, apply_corrections
 from airwaytree.tree.export import to_networkx, to_polydata, write_graphml, write_polydata
 from airwaytree.tree.files import StoredTree, read_stored_tree, read_tree, write_tree
@@ -16,6 +17,7 @@ __all__ = [
     "read_tree",
     "to_networkx",
     "to_polydata",
+    "with_carina",
     "write_graphml",
     "write_polydata",
     "write_tree",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from airwaytree.arrays import listed
+from airwaytree.arrays import Vectors, listed
 from airwaytree.errors import InputError
 from airwaytree.storage import collector_paused, read_json, write_json
 from airwaytree.tree.corrections import Correction, apply_corrections
@@ -18,8 +18,8 @@ from airwaytree.tree.tree import Note, Tree
 FORMAT_VERSION = 1
 MAX_CORRECTIONS = 1000
 _TO_RAS = {"RAS": (1, 1, 1), "LPS": (-1, -1, 1)}
-_GEOMETRY_KEYS = {"id", "parent", "points", "radii", "bridged", "leaked", "sections"}
-_TREE_KEYS = {"format_version", "space", "branches", "notes", "corrections", "as_written"}  # the last is unused
+_GEOMETRY_KEYS = {"id", "parent", "points", "radii", "bridged", "leaked", "sections", "ends_at_carina"}
+_TREE_KEYS = {"format_version", "space", "branches", "notes", "tube", "corrections", "as_written"}  # the last is unused
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +72,15 @@ def to_document(
             branch["bridged"] = tree.bridged[span].tolist()
         if tree.leaked[index]:
             branch["leaked"] = True
+        if index == tree.known_carina:
+            branch["ends_at_carina"] = True
         branches.append(branch)
     return {
         "format_version": FORMAT_VERSION,
         "space": "RAS",
         **header,
         "notes": [note._asdict() for note in tree.notes],
+        **({"tube": listed(tree.tube)} if len(tree.tube) else {}),
         "corrections": [asdict(correction) for correction in corrections],
         "branches": branches,
     }
@@ -89,7 +92,8 @@ def from_document(document: dict[str, Any], source: str) -> StoredTree:
         raise InputError(f'{source} is not a tree file: it needs "space": "RAS" (or "LPS") and a list of "branches".')
     try:
         tree, branches = parse_branches(document["branches"])
-        tree = replace(tree, points=tree.points * _TO_RAS[space], notes=(*_notes(document.get("notes")), *tree.notes))
+        notes, tube = (*_notes(document.get("notes")), *tree.notes), _tube(document.get("tube"))
+        tree = replace(tree, points=tree.points * _TO_RAS[space], notes=notes, tube=tube * _TO_RAS[space])
         corrections = parse_corrections(document.get("corrections"), _TO_RAS[space])
         corrections += _pins(tree, branches, corrections)
     except InputError as error:
@@ -101,6 +105,13 @@ def from_document(document: dict[str, Any], source: str) -> StoredTree:
         tuple(corrections),
         {key: value for key, value in document.items() if key not in _TREE_KEYS},
     )
+
+
+def _tube(points: Any) -> Vectors:
+    tube = numbers(points, (len(points), 3)) if isinstance(points, list) else None
+    if points and (tube is None or np.isnan(tube).any()):
+        raise InputError('"tube" should be a list of points, each three numbers.')
+    return np.empty((0, 3)) if tube is None else tube
 
 
 def _notes(entries: Any) -> list[Note]:

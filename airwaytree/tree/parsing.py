@@ -32,6 +32,9 @@ def parse_branches(branches: Any) -> tuple[Tree, list[dict[str, Any]]]:
         raise InputError(f'branch {ids[counts.index(0)]!r} has no list of "points".')
     points, radii = _per_point(branches, counts, "points", (3,)), _per_point(branches, counts, "radii", ())
     measured = any(branch.get("sections") for branch in branches)
+    carinas = [index for index, b in enumerate(branches) if is_true(b.get("ends_at_carina"), "ends_at_carina")]
+    if len(carinas) > 1:
+        raise InputError(f'branches {ids[carinas[0]]!r} and {ids[carinas[1]]!r} both have "ends_at_carina". Keep one.')
     tree = Tree(
         parents=parents,
         offsets=np.cumsum([0, *counts]),
@@ -41,6 +44,7 @@ def parse_branches(branches: Any) -> tuple[Tree, list[dict[str, Any]]]:
         bridged=_per_point(branches, counts, "bridged", ()) > 0,
         leaked=np.array([is_true(branch.get("leaked"), "leaked") for branch in branches]),
         sections=_per_point(branches, counts, "sections", (3,)) if measured else None,
+        known_carina=carinas[0] if carinas else None,
     )
     if np.isnan(points).any():
         raise InputError(

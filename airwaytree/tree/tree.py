@@ -1,13 +1,14 @@
 """The tree type."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors
+from airwaytree.tree.carina import find_carina
 
 
 class Note(NamedTuple):
@@ -34,6 +35,8 @@ class Tree:
     leaked: Flags  # (B,) the branch lies where the mask has leaked out of the airway
     sections: Floats | None = None  # (P, 3) cross-section diameter, minor and major axis; NaN where not measurable
     notes: tuple[Note, ...] = ()  # what extraction repaired or left out
+    known_carina: int | None = None  # see `carina`
+    tube: Vectors = field(default_factory=lambda: np.empty((0, 3)))  # a tracheal tube's axis, down to the root's start
 
     @classmethod
     def from_branches(
@@ -96,11 +99,26 @@ class Tree:
         return children
 
     @cached_property
+    def carina(self) -> int:
+        """The branch that ends at the carina. Its children are the main bronchi, of which there may be only one.
+
+        Unless it is known, it is looked for among the branches' ends. `with_carina` also looks along them.
+        """
+        if self.known_carina is not None:
+            return self.known_carina
+        branch, point = find_carina(self)
+        return branch if point is None else int(np.argmax(self.child_counts > 1))
+
+    @cached_property
+    def in_trachea(self) -> Flags:
+        """(B,) the branches down to the carina. A tracheal bronchus makes them two."""
+        return np.isin(np.arange(len(self)), self.path_to(self.carina))
+
+    @cached_property
     def generations(self) -> Indices:
-        """(B,) the number of forks above each branch; the trachea is generation 0."""
-        below_fork = self.child_counts[self.parents] > 1
-        below_fork[0] = False
-        return self.sum_from_root(below_fork.astype(np.intp))
+        """(B,) 0 for the trachea, 1 for the branches that leave it, and one more at each fork after that."""
+        below_fork = (self.child_counts > 1) | (np.arange(len(self)) == self.carina)
+        return self.sum_from_root((below_fork[self.parents] & ~self.in_trachea).astype(np.intp))
 
     @cached_property
     def mean_radii(self) -> Floats:
@@ -169,11 +187,14 @@ class Tree:
     def simplified(self, keep: Flags | None = None) -> tuple["Tree", Indices]:
         """The tree with only the `keep` branches (default all) and every only child joined to its parent.
 
-        Also returns each old branch's new index, or -1. A branch is dropped with its parent.
+        Also returns each old branch's new index, or -1. A branch is dropped with its parent. A known carina stays
+        the end of a branch.
         """
         kept = np.ones(len(self), dtype=bool) if keep is None else ~self.sum_from_root(~keep)
         joins_parent = kept & (np.bincount(self.parents[1:], kept[1:], len(self))[self.parents] == 1)
         joins_parent[0] = False
+        if self.known_carina is not None:
+            joins_parent[self.children[self.known_carina]] = False
         if kept.all() and not joins_parent.any():
             return self, np.arange(len(self))
         heads = np.flatnonzero(kept & ~joins_parent)
@@ -182,6 +203,7 @@ class Tree:
         for branch in np.flatnonzero(joins_parent):
             index[branch] = index[self.parents[branch]]
 
+        carina = self.known_carina
         owners = index[self.point_branches]
         owners[self.offsets[:-1][joins_parent]] = -1  # repeats the parent's last point
         order = np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :]
@@ -195,4 +217,5 @@ class Tree:
             bridged=self.bridged[order],
             leaked=np.bincount(index[kept], self.leaked[kept]) > 0,
             sections=None if self.sections is None else self.sections[order],
+            known_carina=None if carina is None or not kept[carina] else int(index[carina]),
         ), index
