@@ -194,7 +194,7 @@ def test_noise_gives_a_valid_tree_or_a_refusal():
             continue
         trees += 1
         assert np.isfinite(tree.points).all() and (tree.radii > 0).all()
-        assert (tree.parents < np.arange(len(tree))).all() and 1 not in tree.child_counts
+        assert (tree.parents < np.arange(len(tree))).all() and 1 not in np.delete(tree.child_counts, tree.carina)
         np.testing.assert_allclose(tree.starts[1:], tree.ends[tree.parents[1:]], atol=1e-9)
         assert points_outside(tree, image) == 0
     assert trees > 40

@@ -3,7 +3,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airwaytree.tree import Correction, Tree, apply_corrections
+from airwaytree.tree import Correction, Tree, apply_corrections, with_carina
 
 
 def random_tree(seed):
@@ -43,8 +43,10 @@ def test_sums_agree_with_networkx(seed):
 @given(st.integers(0, 10**6))
 def test_simplifying_keeps_the_geometry(seed):
     tree = random_tree(seed)
+    assert 1 not in tree.simplified()[0].child_counts
+    tree = with_carina(tree)[0]
     simple, index = tree.simplified()
-    assert 1 not in simple.child_counts
+    assert 1 not in np.delete(simple.child_counts, simple.carina)
     np.testing.assert_allclose(simple.lengths, np.bincount(index, tree.lengths))
     np.testing.assert_array_equal(simple.starts[1:], simple.ends[simple.parents[1:]])
     np.testing.assert_array_equal(simple.generations[index], tree.generations)

@@ -20,6 +20,7 @@ class Bifurcations:
     positions: Vectors  # (N, 3)
     angles: Degrees  # (N, 3) alpha1 <= alpha2, and phi in [0, 90]; NaN where undefined
     split: Flags  # (N,) part of a fork with three or more children
+    branch_angles: Degrees  # (B,) the alpha at which each branch leaves its fork; only children share their parent's
 
     def __len__(self) -> int:
         return len(self.branches)
@@ -58,12 +59,13 @@ def measure_bifurcations(tree: Tree) -> Bifurcations:
     if simple.starts_in_stub:
         directions[0] = np.nan
     cosines = np.einsum("ij,ikj->ik", directions[stems], directions[children])
-    alphas = np.sort(np.degrees(np.arccos(cosines.clip(-1, 1))), axis=1)
-    alphas[np.isnan(alphas[:, 1])] = np.nan  # with one unknown, the other could be either
+    cosines[np.isnan(cosines).any(axis=1)] = np.nan  # with one unknown, the other could be alpha1 or alpha2
+    leaving = np.full(len(directions), np.nan)
+    leaving[children] = np.degrees(np.arccos(cosines.clip(-1, 1)))
+    alphas = np.sort(leaving[children], axis=1)
     phi = _roll_angles(np.cross(directions[children[:, 0]], directions[children[:, 1]]), parents)
-    return Bifurcations(
-        last_of_run[forks], parents, simple.ends[forks], np.column_stack([alphas, phi]), simple.child_counts[forks] > 2
-    )
+    angles, split = np.column_stack([alphas, phi]), simple.child_counts[forks] > 2
+    return Bifurcations(last_of_run[forks], parents, simple.ends[forks], angles, split, leaving[index])
 
 
 def _binary_forks(tree: Tree) -> tuple[Vectors, Indices]:

@@ -20,6 +20,7 @@ OPPOSITE = -0.3  # cosine between two sides, seen along the trachea: lungs -1 to
 LEAST_SHARE = 0.08  # of the tree's length; a side with less is a stump or a small bronchus, and no lobe
 TRACHEAL_CALIBRE = 0.8  # of the trachea's radius just above a carina: 0.8 to 1.4, and above a lobar fork 0.4 to 0.9
 STUMP_CALIBRE = 0.4  # of the trachea's radius; a main bronchus has 0.6 to 0.9
+MAIN_CALIBRE = 0.55
 MAIN_STEM = 0.5  # of the way to its lung's centre, the longer main bronchus runs unbranched: 0.55 to 1.2
 MAIN_BRONCHUS_LENGTHS = (0.9, 5.0)  # in tracheal diameters
 LEAST_BEND = 0.45  # turn in radians plus narrowing as a log ratio
@@ -36,7 +37,8 @@ class _Fork(NamedTuple):
     share: float  # of the smaller side
     side_calibre: float  # its radius over the trunk's above, NaN if unknown
     calibre: float  # the trunk's last radius over its median
-    stem: float  # the longer child's length over the distance to the further side's centre
+    stems: tuple[float, float]  # how far the larger and the smaller side run before they divide
+    reach: float  # to the further side's centre
 
     @property
     def parts_lungs(self) -> bool:
@@ -48,9 +50,8 @@ def find_carina(tree: "Tree") -> tuple[int, int | None]:
     forks = _trunk_forks(tree)
     if not forks:
         return int(np.argmin(tree.child_counts)), None
-    for fork in forks:
-        in_trachea = not fork.calibre < TRACHEAL_CALIBRE and fork.stem >= MAIN_STEM  # unknown radii pass
-        if fork.parts_lungs and (fork is forks[0] or in_trachea):
+    for number, fork in enumerate(forks):
+        if fork.parts_lungs and (number == 0 or _is_still_trachea(fork, forks[:number])):
             return fork.branch, None
 
     lobar = next((fork for fork in forks if fork.share >= LEAST_SHARE), forks[0])
@@ -98,6 +99,13 @@ def with_carina(tree: "Tree") -> tuple["Tree", Indices]:
     return split, index + (index > branch)
 
 
+def _is_still_trachea(fork: _Fork, above: list[_Fork]) -> bool:
+    """The fork has a trachea's calibre and a long main bronchus, and nothing like one leaves above it."""
+    stem = max(fork.stems)
+    minor = all(other.stems[1] < stem / 2 or other.side_calibre < MAIN_CALIBRE for other in above)
+    return minor and stem >= MAIN_STEM * fork.reach and not fork.calibre < TRACHEAL_CALIBRE  # unknown radii pass
+
+
 def _trunk_forks(tree: "Tree") -> list[_Fork]:
     lengths = tree.lengths * np.where(tree.leaked, 1e-3, 1) + 1e-9
     moments = tree.sum_over_subtrees(np.column_stack([(tree.starts + tree.ends) / 2 * lengths[:, None], lengths]))
@@ -111,15 +119,15 @@ def _trunk_forks(tree: "Tree") -> list[_Fork]:
             radius = np.median(radii)
             axis, offsets = unit(tree.ends[branch] - tree.starts[0]), centres[children[:2]] - tree.ends[branch]
             across = unit(offsets - np.outer(offsets @ axis, axis))
-            stem = max(_stem_length(tree, child, sizes) for child in children[:2])
             fork = _Fork(
                 branch,
-                side_by_side=abs(unit(offsets[0] - offsets[1]) @ axis) < SIDE_BY_SIDE,
+                side_by_side=abs(float(unit(offsets[0] - offsets[1]) @ axis)) < SIDE_BY_SIDE,
                 opposite=across[0] @ across[1] < OPPOSITE,
                 share=sizes[children[1]] / sizes[0],
                 side_calibre=tree.mean_radii[children[1]] / radius,
                 calibre=radii[-_SAMPLES // 20 :].mean() / radius,
-                stem=stem / np.linalg.norm(offsets, axis=1).max(initial=1e-9),
+                stems=(_stem_length(tree, children[0], sizes), _stem_length(tree, children[1], sizes)),
+                reach=np.linalg.norm(offsets, axis=1).max(),
             )
             forks.append(fork)
         branch = children[0]
@@ -145,10 +153,11 @@ def _path_points(tree: "Tree", last: int) -> tuple[Indices, Floats]:
 
 def _bend(tree: "Tree", points: Indices, along: Floats) -> tuple[int | None, float]:
     """The point where a trachea turns and narrows into one main bronchus, if there is one; and the trachea's width."""
-    radii = np.nan_to_num(tree.radii[points], nan=along[-1] / 18)  # trachea and main bronchus are some 9 widths long
+    known = np.isfinite(tree.radii[points]).all()
+    radii = tree.radii[points] if known else np.full(len(points), along[-1] / 18)  # the two are some 9 widths long
     width = 2 * float(np.median(np.interp(np.linspace(0, along[-1] / 2, _SAMPLES), along, radii)))
     shortest, longest = (width * length for length in MAIN_BRONCHUS_LENGTHS)
-    candidates = np.flatnonzero((along >= max(width, along[-1] - longest)) & (along <= along[-1] - shortest))
+    candidates = np.flatnonzero((along > max(1.5 * width, along[-1] - longest)) & (along <= along[-1] - shortest))
     if not len(candidates):
         return None, width
 
@@ -160,5 +169,5 @@ def _bend(tree: "Tree", points: Indices, along: Floats) -> tuple[int | None, flo
 
     turns = np.arccos(np.einsum("ij,ij->i", direction(-1.5, 0), direction(0, 1.5)).clip(-1, 1))
     narrowing = np.log(window(radii, -1, 0).mean(axis=1) / window(radii, 0.3, 1.3).mean(axis=1))
-    scores = turns + narrowing
+    scores = np.where(narrowing > 0, turns + narrowing, 0) if known else turns
     return (int(points[candidates[scores.argmax()]]) if scores.max() >= LEAST_BEND else None), width
