@@ -4,6 +4,7 @@ from airwaytree.errors import NotAMaskError
 from airwaytree.images.choosing import LabelImage, StoredSegment
 from airwaytree.images.ct import CT
 from airwaytree.images.files import input_files
+from airwaytree.images.lungs import Lungs
 from airwaytree.images.mask import Mask
 from airwaytree.images.rasterise import rasterise
 from airwaytree.images.reading import IMAGE_SUFFIXES, read_mask
@@ -13,6 +14,7 @@ __all__ = [
     "CT",
     "IMAGE_SUFFIXES",
     "LabelImage",
+    "Lungs",
     "Mask",
     "NotAMaskError",
     "Segment",
