@@ -18,6 +18,8 @@ from Testing.fuzzing import read_or_refuse
 
 SUFFIXES = [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"]
 TYPES = ["u1", "i1", "u2", "i2", "i4", "u4", "i8", "f4", "f8"]
+NHDR = "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 3\nspacings: 1 1 2\nencoding: raw\n"
+MHD = "NDims = 3\nDimSize = 2 2 3\nElementSpacing = 1 1 2\nElementType = MET_UCHAR\n"
 LAYERED = Path(__file__).parent / "data" / "layered.seg.nrrd"
 
 
@@ -195,10 +197,10 @@ def test_a_networks_scores_are_not_taken_for_labels(image):
 @pytest.mark.parametrize(
     ("name", "header"),
     [
-        ("a.nhdr", "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 3\nencoding: raw\ndata file: s%02d.raw 0 2 1 2\n"),
-        ("a.nhdr", "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 3\nencoding: raw\ndata file: LIST\n{names}"),
-        ("a.mhd", "NDims = 3\nDimSize = 2 2 3\nElementType = MET_UCHAR\nElementDataFile = s%02d.raw 0 2 1\n"),
-        ("a.mhd", "NDims = 3\nDimSize = 2 2 3\nElementType = MET_UCHAR\nElementDataFile = LIST 2D\n{names}"),
+        ("a.nhdr", NHDR + "data file: s%02d.raw 0 2 1 2\n"),
+        ("a.nhdr", NHDR + "data file: LIST\n{names}"),
+        ("a.mhd", MHD + "ElementDataFile = s%02d.raw 0 2 1\n"),
+        ("a.mhd", MHD + "ElementDataFile = LIST 2D\n{names}"),
     ],
 )
 def test_the_slices_of_a_detached_header_are_its_input_files(tmp_path, name, header):

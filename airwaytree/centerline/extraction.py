@@ -10,7 +10,7 @@ from airwaytree.arrays import Flags, Indices, Vectors
 from airwaytree.centerline.graph import Cells, bridge_pieces, cells_of
 from airwaytree.centerline.leaks import find_leaks
 from airwaytree.centerline.loops import cut_loops, find_contacts, removed_arcs
-from airwaytree.centerline.lumen import lumen_of
+from airwaytree.centerline.lumen import Lumen, lumen_of
 from airwaytree.centerline.refinement import MIN_LEAF_MM, fit_curves
 from airwaytree.centerline.root import Root, find_root
 from airwaytree.centerline.sections import (
@@ -28,9 +28,12 @@ from airwaytree.centerline.skeleton import (
     without_false_tracheal_branches,
 )
 from airwaytree.errors import InputError
+from airwaytree.images.choosing import check_tubular
 from airwaytree.images.mask import Mask
 from airwaytree.images.reading import read_mask
-from airwaytree.tree import Note, Tree, with_carina
+from airwaytree.images.runs import covered
+from airwaytree.tree import Note, Tree, read_tree, with_carina
+from airwaytree.tree.centerlines import is_centerline
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -39,6 +42,8 @@ MAX_LUMEN_VOXELS = 30_000_000  # bounds memory; an adult's airways on 0.3 mm vox
 MAX_ROOT_DISTANCE_MM = 20.0  # a trachea's diameter
 COARSE_SLICE_MM = 2.0  # segmental bronchi are then under two voxels wide
 WIDE_RADIUS_MM = 3.0  # a lobar bronchus or wider
+HOLLOW = 0.2  # of the lumen lies in cavities; the surface of a real mask has 65%
+SCATTERED = 0.9  # of the mask lies outside its tree; one that is cut at the carina has half
 MUCH_LEFT_OUT = 0.05  # of the mask's volume: about one lobe's bronchi
 
 Point = tuple[float, float, float] | Vectors
@@ -61,10 +66,12 @@ def extract_tree(
     """The centerline tree of an airway mask, in RAS mm.
 
     Args:
-        image_or_path: A SimpleITK image, or any file that `read_mask` reads.
+        image_or_path: A SimpleITK image, any file that `read_mask` reads, or a centerline file.
         labels: Which labels or segments are the airway, such as "2-5,7". By default they are chosen by name or shape.
         root: As for `extract`.
     """
+    if isinstance(image_or_path, str | Path) and is_centerline(Path(image_or_path)):
+        return read_tree(image_or_path)
     return extract(read_mask(image_or_path, labels), root).tree
 
 
@@ -87,7 +94,8 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
             "Check that the airway is the foreground.",
             setting="labels",
         )
-    lumen = lumen_of(mask)
+    check_tubular(mask)
+    mask, lumen = _solid(mask)
     cells, pieces = bridge_pieces(cells_of(lumen))
     start = _root(cells, pieces, None if root is None else _in_frame(root, cells, mask.source))
     skeleton, contacts, cut = _skeleton(cells, start)
@@ -115,9 +123,41 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
         *_repair_notes(cells, len(gaps), len(cut), len(pruned)),
     )
     tree = replace(tree, notes=notes)
-    return Extraction(
+    extraction = Extraction(
         tree, mask, voxel_branches[lumen.of_mask], tuple(map(lumen.in_ras, pruned)), tuple(map(lumen.in_ras, cut))
     )
+    if root is None and np.mean(extraction.voxel_branches < 0) > SCATTERED:
+        raise InputError(f"{mask.source} is scattered pieces, and no airway tree. Check the segmentation.")
+    return _as_it_was_left(extraction, root)
+
+
+def _solid(mask: Mask) -> tuple[Mask, Lumen]:
+    """The mask and its lumen. A mask of only the airway's surface stands for all that it encloses."""
+    lumen = lumen_of(mask)
+    if lumen.filled.mean() < HOLLOW:
+        return mask, lumen
+    to_ijk = np.linalg.solve(mask.ijk_to_ras, lumen.to_ras)[:3]
+    ijk = np.rint(to_ijk[:, :3] * lumen.spacing @ lumen.xyz + to_ijk[:, 3:]).astype(np.intp)
+    voxels = np.ravel_multi_index(tuple(ijk[::-1]), mask.size[::-1])
+    message = "The mask is hollow, and was filled. If it marks the airway's wall, every diameter includes the wall."
+    mask = mask.with_runs(voxels, voxels + 1).with_note(Note("hollow-filled", message))
+    return mask, lumen_of(mask)
+
+
+def _as_it_was_left(extraction: Extraction, root: Point | None) -> Extraction:
+    """Labels that we wrote give their tree again: all voxels are traced as before, and what was left out is dropped."""
+    tree, mask, branches = extraction.tree, extraction.mask, extraction.voxel_branches
+    if mask.left_out is None:
+        return extraction
+    left_out = covered(mask.voxels, *mask.left_out)
+    keep = np.bincount(branches + 1, np.where(left_out, -1, 1), len(tree) + 1)[1:] >= 0
+    if not (keep[0] or left_out.all()):  # a root was given then, in another piece
+        voxels = mask.voxels[~left_out]
+        return extract(replace(mask.with_runs(voxels, voxels + 1), left_out=None), root)
+    if keep.all() or not keep[0]:
+        return extraction
+    tree, index = tree.simplified(keep)
+    return replace(extraction, tree=tree, voxel_branches=np.append(index, -1).astype(np.int32)[branches])
 
 
 def _in_frame(root: Point, cells: Cells, source: str) -> Vectors:

@@ -9,7 +9,7 @@ from airwaytree.cli.console import tell
 from airwaytree.errors import InputError
 from airwaytree.growth.space import GrowthSpace
 from airwaytree.growth.termination import PRIORS, Terminations, fit_termination_weights, observe_terminations
-from airwaytree.images import read_mask
+from airwaytree.images import read_lungs
 from airwaytree.morphometry import measure_bifurcations
 from airwaytree.rules import EMISSIONS, ENGINES, LIKELIHOODS, Fit, fit_rules, write_model
 from airwaytree.rules.fitting import DEFAULT_RULES, parse_rule_counts
@@ -91,13 +91,13 @@ def _with_lowest_ratio(cases: list[LoadedTree], count: int) -> list[LoadedTree]:
 
 def _termination(cases: list[LoadedTree], lung: str) -> dict[str, dict]:
     """The weights under each prior, and the share of these trees' own decisions that they explain."""
-    shared = None if lung == "manifest" else GrowthSpace.of(None if lung == "built-in" else read_mask(lung, "1-"))
+    shared = None if lung == "manifest" else GrowthSpace.of(None if lung == "built-in" else read_lungs(lung))
     observed = []
     for case in cases:
         if shared is None and case.lung_mask is None:
             raise InputError(f"{case.case} has no lung mask. Give it one in the manifest, or pass --lung MASK.")
         try:
-            observed.append(observe_terminations(case.stored.tree, shared or read_mask(str(case.lung_mask), "1-")))
+            observed.append(observe_terminations(case.stored.tree, shared or read_lungs(str(case.lung_mask))))
         except InputError as error:
             raise error.within(case.source.name) from error
     fitted = {prior: fit_termination_weights(observed, prior) for prior in PRIORS}

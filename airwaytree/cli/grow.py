@@ -3,17 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-import SimpleITK as sitk
-
 from airwaytree import __version__
 from airwaytree.cli import console
 from airwaytree.errors import InputError
 from airwaytree.growth import grow_tree
 from airwaytree.growth.growing import PAPER_WEIGHTS
 from airwaytree.growth.space import GrowthSpace
-from airwaytree.images import rasterise, read_mask
+from airwaytree.images import rasterise, read_lungs, write_nifti
 from airwaytree.rules import bundled_model, read_model
-from airwaytree.storage import replacing
 from airwaytree.tree import write_tree
 
 MAX_TREES = 99_999
@@ -37,15 +34,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     _check(arguments)
     model = read_model(arguments.model) if arguments.model else bundled_model()
-    space = GrowthSpace.of(read_mask(arguments.lung, "1-") if arguments.lung else None)
+    space = GrowthSpace.of(read_lungs(arguments.lung) if arguments.lung else None)
     report = console.progress(arguments)
     for index in range(arguments.count):
         grown = grow_tree(model, space, [arguments.seed, index], weights=arguments.weights, noise=arguments.noise)
         name = f"grown-{index + 1:05}"
         if arguments.mask:
             grown = grown.without_contacts()
-            with replacing(arguments.out / "masks" / f"{name}.nii.gz") as scratch:
-                sitk.WriteImage(rasterise(grown.tree, arguments.spacing), str(scratch))
+            write_nifti(arguments.out / "masks" / f"{name}.nii.gz", rasterise(grown.tree, arguments.spacing))
         about = {key: getattr(arguments, key) for key in ("seed", "weights", "noise")}
         header = {"synthetic": {"software": f"airwaytree {__version__}", "index": index, **about}}
         write_tree(arguments.out / "trees" / f"{name}.json", grown.tree, grown.columns(), header=header)

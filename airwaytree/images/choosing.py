@@ -1,13 +1,14 @@
 """Which of an image's values, or which of its segments, are the airway or the lungs. For files and the scene alike."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from airwaytree.arrays import Flags
+from airwaytree.arrays import Flags, Indices
 from airwaytree.errors import InputError
 from airwaytree.graphs import components
 from airwaytree.images.mask import Mask
@@ -18,7 +19,17 @@ USUAL_INSIDE_VALUES = (100, 255, 1000, 65535)
 MIN_LABELS_OF_A_NAMED_TREE = 5  # one a lobe; fewer are more likely lumen and wall, or airway and lungs
 MOST_LABELS_LISTED = 40
 MAX_SHARE_OF_BOX = 0.05  # an airway tree fills 1-2% of its bounding box, and a lung a third
+# Bulk is a mask's volume over the cube of its longest side. Airways have under 0.02, a ball 0.52.
+MAX_BULK = 0.2  # a tube twice as long as it is wide
+MAX_BULK_OF_LINES = 0.001  # ten times that of an airway tree thinned to single voxels
+MAX_SHARE_OF_SOLID = 0.95  # of its box; a round tube fills 79%
+SPECKLE_RUN_VOXELS = 1.5  # the mean run of random voxels, when a third of them are set
+LEAST_JUDGED_VOXELS = 6  # across; a thinner tube is square
 
+# The names and values of two segments that we write. A user's own "Leak" is not part of the airway.
+LEAK, LEFT_OUT = ("Leak", 101), ("Left out of the tree", 102)
+
+_OUR_SEGMENT = re.compile(r"([RL]B[T\d*][\d+]*|LUD), ")  # those of our names that do not say "bronchus"
 _AIRWAY = re.compile(r"air[ _-]?way|trache|bronch(?!ial[ _-](arter|vein))", re.IGNORECASE)
 _BRONCHUS_CODE = re.compile(
     r"([RL]B[\d*]|[RL][UML][LB]\b|BI\b|.*(lingula|segment\b|basal|division|unnamed))", re.IGNORECASE
@@ -41,35 +52,59 @@ class LabelImage:
 
     grid: Mask
     voxels: Callable[[int], Iterable[np.ndarray]]  # a layer's values in [k, j, i] order, in chunks
-    segments: Sequence[StoredSegment] = ()  # none where the labels have no names
+    segments: Sequence[StoredSegment] = ()  # as a segmentation lists them
+    names: Mapping[int, str] = field(
+        default_factory=dict
+    )  # of a plain label map's values, from a table that may not fit
+    _scanned: dict[int, ValueRuns] = field(default_factory=dict, init=False)
 
     def airway(self, labels: str | StoredSegment | None = None) -> Mask:
         """The voxels of these values ("1", "2-5,7", "512-"), segment names or segment, or else those of the airway."""
         if isinstance(labels, StoredSegment):
             return self._union([labels])
-        if not self.segments:
+        if not self._segments:
             return _by_value(self.grid, self._runs(0), labels)
         return self._named_as_airway() if labels is None else self._asked_for(labels)
 
     def lungs(self, labels: str | StoredSegment | None = None) -> Mask:
         """Without `labels`: every value, or every segment that is named like a lung or a lobe."""
-        if labels or not self.segments:
+        if labels or not self._segments:
             return self.airway(labels or "1-")
-        lungs = [one for one in self.segments if _LUNG.search(one.name) and not _NOT_LUNG.search(one.name)]
-        if not lungs and len(self.segments) > 1:
+        if not self.lung_segments and len(self._segments) > 1:
             raise InputError(f"{self.grid.source} has no segment named as a lung or a lobe. Choose the lung segment.")
-        return self._union(lungs or self.segments)
+        return self._union(self.lung_segments or self._segments)
+
+    @property
+    def airway_segments(self) -> list[StoredSegment]:
+        """Those named as airways and, beside them, the rest of a segmentation that we wrote."""
+        named = [s for s in self._segments if _is_airway(s.name) or (s.name, s.value) in (LEAK, LEFT_OUT)]
+        return [s for s in self._segments if s in named or _OUR_SEGMENT.match(s.name)] if named else []
+
+    @property
+    def lung_segments(self) -> list[StoredSegment]:
+        airways = self.airway_segments
+        return [s for s in self._segments if _LUNG.search(s.name) and not (_NOT_LUNG.search(s.name) or s in airways)]
+
+    @cached_property
+    def _segments(self) -> Sequence[StoredSegment]:
+        """A table's names count only if it has one for each of the image's values."""
+        if self.segments or not self.names:
+            return self.segments
+        values = np.unique(self._runs(0).values).tolist()
+        fits = all(value in self.names for value in values)
+        return [StoredSegment(self.names[value], 0, int(value)) for value in values] if fits else ()
 
     @property
     def _one_layer(self) -> bool:
-        return all(segment.layer == 0 for segment in self.segments)
+        return all(segment.layer == 0 for segment in self._segments)
 
     def _runs(self, layer: int) -> ValueRuns:
-        return scan(self.voxels(layer), self.grid.source)
+        if layer not in self._scanned:
+            self._scanned[layer] = scan(self.voxels(layer), self.grid.source)
+        return self._scanned[layer]
 
     def _named_as_airway(self) -> Mask:
-        segments = self.segments
-        chosen = [s for s in segments if _AIRWAY.search(s.name) and not _NOT_LUMEN.search(s.name)]
+        segments, chosen = self._segments, self.airway_segments
         others = [s for s in segments if s not in chosen]
         if self._one_layer and others and all(_BRONCHUS_CODE.match(s.name) for s in others):
             runs = self._runs(0)
@@ -79,33 +114,61 @@ class LabelImage:
             message = f"{self.grid.source} has no segment named as an airway. Its segments are: {_names(segments)}."
             raise InputError(message, setting="labels")
         mask = self._union(chosen or segments)
+        if left_out := [segment for segment in chosen if (segment.name, segment.value) == LEFT_OUT]:
+            mask = replace(mask, left_out=self._runs_of(left_out))
         if not (chosen and others):
             return mask
         message = f"Of {len(segments)} segments, the airway was taken to be: {_names(chosen)}."
         return mask.with_note(Note("segment-chosen", message))
 
     def _asked_for(self, labels: str) -> Mask:
-        if chosen := _named(self.segments, labels):
+        if chosen := _named(self._segments, labels):
             return self._union(chosen)
         if not _is_numeric(labels):
             raise InputError(
-                f"{self.grid.source} has no segment {labels!r}. Its segments are: {_names(self.segments)}."
+                f"{self.grid.source} has no segment {labels!r}. Its segments are: {_names(self._segments)}."
             )
         if self._one_layer:
             return _by_value(self.grid, self._runs(0), labels)
-        return self._union(_numbered(self.segments, labels, self.grid.source))
+        return self._union(_numbered(self._segments, labels, self.grid.source))
 
-    def _union(self, segments: Sequence[StoredSegment]) -> Mask:
+    def _runs_of(self, segments: Sequence[StoredSegment]) -> Indices:
         found = []
         for layer in sorted({segment.layer for segment in segments}):
             runs = self._runs(layer)
             kept = np.isin(runs.values, [segment.value for segment in segments if segment.layer == layer])
             found.append([runs.starts[kept], runs.stops[kept]])
-        starts, stops = np.hstack(found)
+        return np.hstack(found)
+
+    def _union(self, segments: Sequence[StoredSegment]) -> Mask:
+        starts, stops = self._runs_of(segments)
         if not len(starts):
             message = f"{self.grid.source} is empty in {_names(segments)}. Segment it first, or take another segment."
             raise InputError(message, setting="labels")
         return self.grid.with_runs(starts, stops)
+
+
+def check_tubular(mask: Mask) -> None:
+    """Refuse what cannot be airways whatever its details: noise, a block, or the background of an inverted mask."""
+    firsts, lasts = (np.array(np.unravel_index(ends, mask.size[::-1]))[::-1] for ends in (mask.starts, mask.stops - 1))
+    box = np.ptp(np.hstack([firsts, lasts]), axis=1) + 1.0
+    box = np.where([(firsts[1:] != lasts[1:]).any(), (firsts[2] != lasts[2]).any(), False], mask.size, box)  # wrapping
+    if box.min() < LEAST_JUDGED_VOXELS:
+        return
+    bulk = mask.volume_mm3 / (box * mask.spacing).max() ** 3
+    is_speckled = len(mask) < SPECKLE_RUN_VOXELS * len(mask.starts) and bulk > MAX_BULK_OF_LINES
+    if bulk > MAX_BULK or len(mask) > MAX_SHARE_OF_SOLID * box.prod():
+        raise InputError(
+            f"{mask.source} fills {len(mask) / box.prod():.0%} of the box around it, so it is no airway tree, which "
+            "fills about 2%. Check that the airway is the foreground, and that the mask is not inverted.",
+            setting="labels",
+        )
+    if (box == mask.size).all() and (is_speckled or bulk > MAX_BULK / 4):
+        raise InputError(f"{mask.source} is spread over its whole image like noise, so it is no airway tree. Check it.")
+
+
+def _is_airway(name: str) -> bool:
+    return bool(_AIRWAY.search(name)) and not _NOT_LUMEN.search(name)
 
 
 def _by_value(grid: Mask, runs: ValueRuns, labels: str | None) -> Mask:

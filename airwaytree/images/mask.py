@@ -10,7 +10,7 @@ import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors
 from airwaytree.errors import InputError
-from airwaytree.images.runs import expand, merge
+from airwaytree.images.runs import covered, expand, merge
 from airwaytree.tree import Note
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ class Mask:
     starts: Indices  # runs of foreground, as rising indices into the flattened [k, j, i] array
     stops: Indices
     notes: tuple[Note, ...] = ()  # how the foreground was chosen, where that was not plain
+    left_out: Indices | None = None  # (2, R) the starts and stops of what an earlier analysis left out of its tree
 
     @classmethod
     def empty(cls, source: str, size: Sequence[int], ijk_to_ras: Floats) -> "Mask":
@@ -82,16 +83,15 @@ class Mask:
         to_ijk = np.linalg.inv(self.ijk_to_ras)
         ijk = np.rint(points @ to_ijk[:3, :3].T + to_ijk[:3, 3]).astype(np.int64)
         voxels = ijk @ [1, self.size[0], self.size[0] * self.size[1]]
-        in_a_run = np.searchsorted(self.starts, voxels, "right") > np.searchsorted(self.stops, voxels, "right")
-        return in_a_run & ((ijk >= 0) & (ijk < self.size)).all(axis=-1)
+        return covered(voxels, self.starts, self.stops) & ((ijk >= 0) & (ijk < self.size)).all(axis=-1)
 
     def with_runs(self, starts: Indices, stops: Indices) -> "Mask":
         """The same grid, with these runs as its foreground. They may overlap, and come in any order."""
         starts, stops = merge(starts, stops)
         return replace(self, starts=starts, stops=stops)
 
-    def with_note(self, note: Note) -> "Mask":
-        return replace(self, notes=(*self.notes, note))
+    def with_note(self, *notes: Note) -> "Mask":
+        return replace(self, notes=(*self.notes, *notes))
 
     def to_image(self, values: np.ndarray | None = None, crop: bool = False) -> "sitk.Image":
         """An image on the input's grid, or on its part around the foreground, with a value a voxel (default 1)."""

@@ -1,18 +1,24 @@
-"""A tree drawn as tubes in a mask: the inverse of extraction."""
+"""Trees and surfaces drawn as masks."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from airwaytree.errors import InputError
+from airwaytree.errors import InputError, NotAMaskError
+from airwaytree.images.choosing import LabelImage
 from airwaytree.images.mask import LPS_FROM_RAS, check_size
+from airwaytree.images.streams import affine, checked_grid
 from airwaytree.tree import Tree
+from airwaytree.tree.polydata import points_of, read_polydata, space_notes
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
 MARGIN_VOXELS = 2
+SURFACE_VOXEL_MM = 0.4  # finer than the scans that surfaces are made from
+LEAST_SURFACE_VOXELS = 300  # along the longest side, so that a small animal's airways get small voxels
 
 
 def rasterise(tree: Tree, spacing: float | Sequence[float] = 0.5) -> "sitk.Image":
@@ -53,3 +59,34 @@ def _draw_tube(array: np.ndarray, step: np.ndarray, ends: np.ndarray, radii: np.
     squared_distance = z * z + y * y + x * x + along * (along * squared_length - 2 * projected)
     inside = squared_distance <= (radii[0] + along * (radii[1] - radii[0])) ** 2
     array[low[0] : high[0], low[1] : high[1], low[2] : high[2]] |= inside
+
+
+def open_surface(path: Path) -> LabelImage:
+    """The inside of a surface. Open ends, as flow simulations have them, are capped."""
+    polydata, space = read_polydata(path)
+    if not polydata.GetNumberOfPolys() + polydata.GetNumberOfStrips():
+        raise NotAMaskError(f"{path.name} holds lines or points, and no surface. Give a mask or a closed surface.")
+    points = points_of(polydata)
+    notes = space_notes(space, points, path.name)
+    sides = np.ptp(points, axis=0)
+    step = float(np.clip(sides.max() / LEAST_SURFACE_VOXELS, 0.001, SURFACE_VOXEL_MM))
+    # Half a voxel off, so that a flat cap at the surface's edge does not lie on the voxels' centres.
+    origin = points.min(axis=0) - (MARGIN_VOXELS - 0.5) * step
+    size = [int(side / step) + 2 * MARGIN_VOXELS for side in sides.tolist()]
+    ijk_to_ras = affine(step * np.eye(3), origin, 1.0 if space == "RAS" else LPS_FROM_RAS)
+    grid = checked_grid(path.name, size, ijk_to_ras, *notes)
+    return LabelImage(grid, lambda _: _inside(polydata, origin, step, size))
+
+
+def _inside(surface: Any, origin: np.ndarray, step: float, size: list[int]) -> Iterator[np.ndarray]:
+    from vtkmodules.util.numpy_support import vtk_to_numpy
+    from vtkmodules.vtkFiltersCore import vtkCleanPolyData, vtkTriangleFilter
+    from vtkmodules.vtkFiltersModeling import vtkFillHolesFilter
+    from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToImageStencil
+
+    triangles = vtkTriangleFilter(pass_lines=False, pass_verts=False)
+    stencil = vtkPolyDataToImageStencil(output_origin=tuple(origin), output_spacing=(step,) * 3)
+    stencil.SetOutputWholeExtent(0, size[0] - 1, 0, size[1] - 1, 0, size[2] - 1)
+    closed = surface >> vtkCleanPolyData() >> triangles >> vtkFillHolesFilter(hole_size=step * max(size))
+    image = (closed >> stencil >> vtkImageStencilToImage(inside_value=1, outside_value=0))()
+    yield from vtk_to_numpy(image.GetPointData().GetScalars()).reshape(size[2], -1)

@@ -4,16 +4,18 @@ An airway fills about a thousandth of a scan, so an image is scanned once, in ch
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from airwaytree.arrays import Indices
+from airwaytree.arrays import Flags, Indices
 from airwaytree.errors import NotAMaskError
 
 CHUNK_VOXELS = 1 << 20
 PAGE_VOXELS = 512  # pages that are all zero are passed over at the speed of memory
 LOWEST_LABEL = -200  # air on a CT is -1000
+CHUNKS_JUDGED = 4  # sixteen slices of 512 x 512
 MAX_RUNS = 30_000_000  # about 700 MB; both lungs take under a million
 
 
@@ -29,6 +31,11 @@ def merge(starts: Indices, stops: Indices) -> tuple[Indices, Indices]:
     starts, stops = starts[order], np.maximum.accumulate(stops[order])
     apart = starts[1:] > stops[:-1]
     return starts[np.append(True, apart)], stops[np.append(apart, True)]
+
+
+def covered(indices: Indices, starts: Indices, stops: Indices) -> Flags:
+    """Whether each index lies in one of the runs, which must be in rising order."""
+    return np.searchsorted(starts, indices, "right") > np.searchsorted(stops, indices, "right")
 
 
 def overlaps(starts: Indices, stops: Indices, other_starts: Indices, other_stops: Indices) -> tuple[Indices, Indices]:
@@ -58,14 +65,21 @@ def scan(chunks: Iterable[np.ndarray], source: str) -> ValueRuns:
     for chunk in chunks:
         starts, stops, values = _runs_in(chunk)
         count += len(values)
-        changes_everywhere = len(values) > len(chunk) / 4 and len(np.unique(values[:10_000])) > 64
-        if changes_everywhere or values.min(initial=0) < LOWEST_LABEL or count > MAX_RUNS:
-            raise NotAMaskError(
-                f"{source} holds grey values, like a CT, and not a mask. Segment the airways first, and give that mask."
-            )
+        if _are_grey(values, len(chunk)) or count > MAX_RUNS:
+            raise NotAMaskError(f"{source} holds grey values, like a CT, and not a mask. Segment it first.")
         found.append((starts + offset, stops + offset, values))
         offset += len(chunk)
     return ValueRuns(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def holds_grey_values(chunks: Iterable[np.ndarray]) -> bool:
+    """Judged by the first chunks: a CT shows air in its first slices, unless it was padded with zeros."""
+    return any(_are_grey(_runs_in(chunk).values, len(chunk)) for chunk in islice(chunks, CHUNKS_JUDGED))
+
+
+def _are_grey(run_values: np.ndarray, voxels: int) -> bool:
+    changes_everywhere = len(run_values) > voxels / 4 and len(np.unique(run_values[:10_000])) > 64
+    return bool(changes_everywhere or run_values.min(initial=0) < LOWEST_LABEL)
 
 
 def _runs_in(chunk: np.ndarray) -> ValueRuns:

@@ -1,18 +1,26 @@
-"""Writing a Slicer segmentation (.seg.nrrd) on the input's full grid, without ever holding that grid."""
+"""Writing a Slicer segmentation (.seg.nrrd) on the input's full grid without ever holding that grid, and NIfTI."""
 
+import gzip
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from math import prod
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from airwaytree.images.mask import LPS_FROM_RAS, Mask
-from airwaytree.images.runs import PAGE_VOXELS
+from airwaytree.images.nifti import nifti_header
+from airwaytree.images.nrrd import UNKNOWN_ORIENTATION_LINE
+from airwaytree.images.reading import open_image
+from airwaytree.images.runs import CHUNK_VOXELS, PAGE_VOXELS, expand
+from airwaytree.images.streams import NO_ORIENTATION
 from airwaytree.storage import replacing
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
 
 MOST_ZEROS_AT_ONCE = 1 << 18
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
@@ -29,16 +37,46 @@ def write_segmentation(path: str | Path, mask: Mask, values: np.ndarray, segment
     """`values` holds the segment value of each of the mask's voxels, or 0."""
     values = np.asarray(values)
     values = values.astype("u1" if values.max(initial=0) < 2**8 else "<u2" if values.max() < 2**16 else "<u4")
+    extent = " ".join(f"{axis.min()} {axis.max()}" for axis in mask.ijk)  # Slicer crops a layer to its extent
     with replacing(Path(path)) as scratch, scratch.open("wb") as file:
-        file.write(_header(mask, values, segments).encode(errors="replace"))
+        file.write(_header(mask, values.dtype.name, segments, extent))
         file.writelines(_gzipped(mask, values))
 
 
-def _header(mask: Mask, values: np.ndarray, segments: Sequence[Segment]) -> str:
+def write_masks(path: str | Path, masks: Mapping[Segment, Mask]) -> None:
+    """A segmentation with a segment a mask. The masks share a grid, and may be as large as lungs."""
+    grid = next(iter(masks.values()))
+    extent = " ".join(f"0 {side - 1}" for side in grid.size)
+    compressor = zlib.compressobj(1, wbits=16 + 15, strategy=zlib.Z_RLE)  # 16: as gzip
+    with replacing(Path(path)) as scratch, scratch.open("wb") as file:
+        file.write(_header(grid, "uint8", list(masks), extent))
+        for start in range(0, prod(grid.size), CHUNK_VOXELS):
+            chunk = np.zeros(min(CHUNK_VOXELS, prod(grid.size) - start), dtype=np.uint8)
+            for segment, mask in masks.items():
+                within = slice(mask.stops.searchsorted(start, "right"), mask.starts.searchsorted(start + len(chunk)))
+                starts, stops = ((ends[within] - start).clip(0, len(chunk)) for ends in (mask.starts, mask.stops))
+                chunk[expand(starts, stops)] = segment.value
+            file.write(compressor.compress(chunk.data))
+        file.write(compressor.flush())
+
+
+def write_nifti(path: str | Path, image: "sitk.Image") -> None:
+    """A .nii.gz file. Unlike SimpleITK's own writer, this takes any path on Windows."""
+    import SimpleITK as sitk
+
+    grid, array = open_image(image).grid, sitk.GetArrayViewFromImage(image)
+    with replacing(Path(path)) as scratch, scratch.open("wb") as raw, gzip.GzipFile("", "wb", 1, raw, mtime=0) as file:
+        file.write(nifti_header(grid.size, grid.ijk_to_ras, array.dtype))
+        file.writelines(plane.tobytes() for plane in array)
+
+
+def _header(mask: Mask, kind: str, segments: Sequence[Segment], extent: str) -> bytes:
+    # The grid that Slicer exports the segments on: the matrix, then each axis's first and last index.
+    geometry = [*mask.ijk_to_ras.ravel().tolist(), *(index for side in mask.size for index in (0, side - 1))]
     *axes, origin = ("({!r},{!r},{!r})".format(*column) for column in (mask.ijk_to_ras[:3].T * LPS_FROM_RAS).tolist())
     lines = [
         "NRRD0004",
-        f"type: {values.dtype.name}",
+        f"type: {kind}",
         "dimension: 3",
         "space: left-posterior-superior",
         "sizes: {} {} {}".format(*mask.size),
@@ -50,8 +88,9 @@ def _header(mask: Mask, values: np.ndarray, segments: Sequence[Segment]) -> str:
         "Segmentation_ContainedRepresentationNames:=Binary labelmap|",
         "Segmentation_MasterRepresentation:=Binary labelmap",
         "Segmentation_ReferenceImageExtentOffset:=0 0 0",
+        f"Segmentation_ConversionParameters:=Reference image geometry|{';'.join(map(repr, geometry))};|&",
+        *[UNKNOWN_ORIENTATION_LINE] * (NO_ORIENTATION.flag in dict(mask.notes)),
     ]
-    extent = " ".join(f"{axis.min()} {axis.max()}" for axis in mask.ijk)  # Slicer crops a layer to its extent
     for number, segment in enumerate(segments):
         fields = {
             "ID": f"Segment_{segment.value}",
@@ -65,7 +104,7 @@ def _header(mask: Mask, values: np.ndarray, segments: Sequence[Segment]) -> str:
             "Tags": f"TerminologyEntry:{segment.terminology}|" if segment.terminology else "",
         }
         lines += [f"Segment{number}_{key}:={_escaped(str(value))}" for key, value in fields.items()]
-    return "\n".join(lines) + "\n\n"
+    return ("\n".join(lines) + "\n\n").encode(errors="replace")
 
 
 def _escaped(text: str) -> str:

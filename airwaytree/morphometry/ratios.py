@@ -6,7 +6,7 @@ import numpy as np
 
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
-from airwaytree.images import Mask, read_mask
+from airwaytree.images import Mask, read_lungs
 from airwaytree.morphometry import measure_branches
 from airwaytree.tree import Tree
 
@@ -31,8 +31,8 @@ def ratio_diameters(tree: Tree) -> Floats:
 
 
 def lung_volume_mm3(path: Path, tree: Tree) -> float:
-    """The volume of every non-zero label, so that lobes or left and right may each have their own."""
-    return checked_volume_mm3(read_mask(path, "1-"), tree)
+    """The volume of a lung mask. Lobes, or left and right, may each have a label of their own."""
+    return checked_volume_mm3(read_lungs(path), tree)
 
 
 def checked_volume_mm3(lungs: Mask, tree: Tree) -> float:

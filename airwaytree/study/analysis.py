@@ -9,7 +9,7 @@ from airwaytree import __version__
 from airwaytree.arrays import Indices, listed
 from airwaytree.centerline import Extraction, extract
 from airwaytree.height import height_notes
-from airwaytree.images import Lungs, read_mask
+from airwaytree.images import CT, Lungs, read_mask
 from airwaytree.labeling import Naming, bundled_atlas, name_bronchi
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches
@@ -42,6 +42,7 @@ class Analysis:
     notes: tuple[Note, ...]  # from every stage
     extraction: Extraction | None = None  # only where the input was a mask
     lungs: Lungs | None = None  # from a lung mask or a CT
+    ct: CT | None = None  # the input, or the scan that was given beside it
 
     def branch_rules(self) -> list[int | None]:
         """Per branch, the rule of the bifurcation at its distal end."""

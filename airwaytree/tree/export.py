@@ -10,6 +10,8 @@ import numpy as np
 
 from airwaytree.arrays import listed
 from airwaytree.storage import collector_paused, replacing
+from airwaytree.tree.files import to_document
+from airwaytree.tree.polydata import OWN_FIELD, POINT_ARRAYS
 from airwaytree.tree.tree import Tree
 
 Columns = Mapping[str, Sequence[Any]]
@@ -58,9 +60,13 @@ def to_polydata(tree: Tree, columns: Columns | None = None) -> Any:
     polydata.SetPoints(points)
     polydata.SetLines(lines)
     polydata.GetPointData().SetScalars(_vtk_array("radius_mm", tree.radii.tolist()))
+    polydata.GetPointData().AddArray(_vtk_array("bridged", tree.bridged.tolist()))
+    if tree.sections is not None:
+        polydata.GetPointData().AddArray(_vtk_array("section_mm", tree.sections.tolist()))
     for name, column in {"branch": tree.ids.tolist(), **(columns or {})}.items():
         polydata.GetCellData().AddArray(_vtk_array(_text(name), _of_one_type(column)))
     polydata.GetFieldData().AddArray(_vtk_array("SPACE", ["RAS"]))  # without this, Slicer takes a model file for LPS
+    polydata.GetFieldData().AddArray(_vtk_array(OWN_FIELD, [json.dumps(_without_points(tree, columns or {}))]))
     return polydata
 
 
@@ -77,6 +83,15 @@ def write_polydata(path: str | Path, tree: Tree, columns: Columns | None = None)
     writer.Write()
     with replacing(Path(path)) as scratch:
         scratch.write_text(writer.GetOutputString(), encoding="utf-8")
+
+
+def _without_points(tree: Tree, columns: Columns) -> dict[str, Any]:
+    """What else it takes to read the lines back as this tree, with the names that a user pinned."""
+    document = to_document(tree, {key: columns[key] for key in ("name", "pinned") if key in columns}, (), {})
+    for branch in document["branches"]:
+        for key in ("points", *POINT_ARRAYS):
+            branch.pop(key, None)
+    return document
 
 
 def _vtk_array(name: str, values: list[Any]) -> Any:

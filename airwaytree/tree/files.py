@@ -11,6 +11,7 @@ import numpy as np
 from airwaytree.arrays import Vectors, listed
 from airwaytree.errors import InputError
 from airwaytree.storage import collector_paused, read_json, write_json
+from airwaytree.tree.centerlines import centerline_document, is_centerline
 from airwaytree.tree.corrections import Correction, apply_corrections
 from airwaytree.tree.parsing import is_true, numbers, parse_branches
 from airwaytree.tree.tree import Note, Tree
@@ -39,8 +40,10 @@ def read_tree(path: str | Path) -> Tree:
 
 @collector_paused()
 def read_stored_tree(path: str | Path) -> StoredTree:
+    """A tree .json, or another program's centerlines: an SWC file, or polylines in a .vtp or .vtk file."""
     path = Path(path)
-    return from_document(read_json(path, "tree", FORMAT_VERSION), path.name)
+    document = centerline_document(path) if is_centerline(path) else read_json(path, "tree", FORMAT_VERSION)
+    return from_document(document, path.name)
 
 
 @collector_paused()
