@@ -32,8 +32,7 @@ from airwaytree.images.choosing import check_tubular
 from airwaytree.images.mask import Mask
 from airwaytree.images.reading import read_mask
 from airwaytree.images.runs import covered
-from airwaytree.tree import Note, Tree, read_tree, with_carina
-from airwaytree.tree.centerlines import is_centerline
+from airwaytree.tree import Note, Tree, is_tree_file, read_tree, with_carina
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -70,7 +69,7 @@ def extract_tree(
         labels: Which labels or segments are the airway, such as "2-5,7". By default they are chosen by name or shape.
         root: As for `extract`.
     """
-    if isinstance(image_or_path, str | Path) and is_centerline(Path(image_or_path)):
+    if isinstance(image_or_path, str | Path) and is_tree_file(Path(image_or_path)):
         return read_tree(image_or_path)
     return extract(read_mask(image_or_path, labels), root).tree
 

@@ -157,7 +157,8 @@ def check_tubular(mask: Mask) -> None:
         return
     bulk = mask.volume_mm3 / (box * mask.spacing).max() ** 3
     is_speckled = len(mask) < SPECKLE_RUN_VOXELS * len(mask.starts) and bulk > MAX_BULK_OF_LINES
-    if bulk > MAX_BULK or len(mask) > MAX_SHARE_OF_SOLID * box.prod():
+    is_block = len(mask) > MAX_SHARE_OF_SOLID * box.prod() and np.median(box) > box.max() / 4  # and not a square tube
+    if bulk > MAX_BULK or is_block:
         raise InputError(
             f"{mask.source} fills {len(mask) / box.prod():.0%} of the box around it, so it is no airway tree, which "
             "fills about 2%. Check that the airway is the foreground, and that the mask is not inverted.",

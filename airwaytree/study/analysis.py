@@ -19,7 +19,7 @@ from airwaytree.study.digests import digest
 from airwaytree.study.folder import tree_or_file
 from airwaytree.study.settings import DEFAULTS, Settings
 from airwaytree.study.tree_file import other_settings_notes, read_tree_input, settings_for
-from airwaytree.tree import Correction, Note, Tree, apply_corrections, with_carina
+from airwaytree.tree import Correction, Note, Tree, apply_corrections, is_tree_file, with_carina
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -129,7 +129,7 @@ def analyze(
     settings: what to do otherwise than by default.
     corrections: names to pin and branches to delete, such as `read_corrections` gives.
     """
-    if isinstance(source, str | Path) and (path := tree_or_file(Path(source))).suffix.lower() == ".json":
+    if isinstance(source, str | Path) and is_tree_file(path := tree_or_file(Path(source))):
         stored, _ = read_tree_input(path)
         corrections = list(dict.fromkeys([*stored.corrections, *corrections]))
         analysis = analyze_tree(stored.tree, settings_for(stored, settings), corrections)

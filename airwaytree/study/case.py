@@ -3,12 +3,15 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from airwaytree.images import IMAGE_SUFFIXES, input_files
+from airwaytree.images.files import SURFACE_SUFFIXES
 from airwaytree.study.folder import CORRECTIONS, TREE
 from airwaytree.study.settings import Settings
+from airwaytree.tree import is_tree_file
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,9 @@ class Case:
     height_cm: float | None = None
     problem: str | None = None  # why it cannot be analyzed, where that is clear without opening it
 
-    @property
+    @cached_property
     def is_tree(self) -> bool:
-        return self.source.suffix.lower() == ".json"
+        return is_tree_file(self.source)
 
     def files(self) -> list[Path]:
         """Every file that its results depend on."""
@@ -45,7 +48,7 @@ class Case:
 
 def name_of(path: Path) -> str:
     """A file's name without its image or .json suffix."""
-    endings = "|".join(re.escape(ending) for ending in (".seg.nrrd", ".json", *IMAGE_SUFFIXES))
+    endings = "|".join(re.escape(ending) for ending in (".json", ".swc", ".dcm", *SURFACE_SUFFIXES, *IMAGE_SUFFIXES))
     return re.sub(f"(?<=.)({endings})$", "", path.name, flags=re.IGNORECASE)
 
 

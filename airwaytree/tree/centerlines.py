@@ -1,5 +1,6 @@
 """Other programs' centerlines as trees: VMTK's and Slicer's polylines, SWC files, and our own exported .vtp."""
 
+import os
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -23,7 +24,7 @@ SHARED_END_MM = 2.0  # and start this near to each other
 def is_centerline(path: Path) -> bool:
     """Whether a file holds lines and no surface. This needs no VTK."""
     suffix = path.suffix.lower()
-    if suffix not in (".vtp", ".vtk") or not path.is_file():
+    if suffix not in (".vtp", ".vtk") or not (path.is_file() and os.access(path, os.R_OK)):
         return suffix == ".swc"
     with path.open("rb") as file:
         content = file.read(models.MAX_BYTES)

@@ -33,6 +33,11 @@ class StoredTree:
     header: dict[str, Any]  # every other top-level key
 
 
+def is_tree_file(path: Path) -> bool:
+    """Whether `read_tree` is the reader for this file, and not `read_mask`."""
+    return path.suffix.lower() == ".json" or is_centerline(path)
+
+
 def read_tree(path: str | Path) -> Tree:
     """The tree in a tree .json, in RAS millimetres, without the file's names or corrections."""
     return read_stored_tree(path).tree
