@@ -75,7 +75,8 @@ def _cast_fans(tree: Tree, along: Vectors, lumen: Lumen, voxel_branches: Indices
     # Each fan is turned a little from the last, so that the corners of voxels average out.
     angles = 2 * np.pi / RAYS * (np.arange(RAYS) + (np.arange(len(along)) * _GOLDEN % 1)[:, None]).astype(np.float32)
     directions = perpendiculars(along, angles)
-    limits = np.repeat(3 * tree.radii + 2 * lumen.spacing.max(), RAYS)
+    # The radii are still those of the inscribed circle, and a slit can be eight times as long as it is wide.
+    limits = np.repeat(8 * tree.radii + 2 * lumen.spacing.max(), RAYS)
     lengths, last = cast_rays(lumen, np.repeat(tree.points, RAYS, axis=0), directions.reshape(-1, 3), limits)
     on_wall = (last >= 0) & (voxel_branches[last] == np.repeat(tree.point_branches, RAYS))
     return lengths.reshape(-1, RAYS), angles, on_wall.reshape(-1, RAYS)
