@@ -30,7 +30,14 @@ def test_bad_cases_get_a_row_and_a_line_and_stop_no_other(inputs, out, mask, cap
     assert len(errors) == 3
     for (case, file), line in zip(failed.items(), errors, strict=True):
         assert file in rows[case]["reason"] and file in line
-    written = {"tree.json", "branches.csv", "bifurcations.csv", "labels.seg.nrrd", "airwaytree-record.json"}
+    written = {
+        "tree.json",
+        "branches.csv",
+        "bifurcations.csv",
+        "stenoses.csv",
+        "labels.seg.nrrd",
+        "airwaytree-record.json",
+    }
     assert {path.name for path in (out / "scan").iterdir()} == written | {"corrections.json"}
 
 

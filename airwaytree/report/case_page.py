@@ -7,6 +7,7 @@ from matplotlib.colors import to_hex
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry.ratios import RATIO_COLUMN
+from airwaytree.report.calibre import profiles_figure
 from airwaytree.report.dendrogram import dendrogram_figure
 from airwaytree.report.pages import write_page
 from airwaytree.report.picture import tree_figure
@@ -25,7 +26,9 @@ def write_case_page(path: Path, analysis: Analysis, case: str, lung_volume_mm3: 
         case=case or (analysis.extraction.mask.source if analysis.extraction else ""),
         row=row,
         ratio=row[RATIO_COLUMN],
-        checks=things_to_check(analysis, lung_volume_mm3),
+        stenoses=analysis.stenoses,
+        profiles=profiles_figure(analysis) if analysis.stenoses else None,
+        checks=[note for note in things_to_check(analysis, lung_volume_mm3) if note.flag != "stenosis"],
         repairs=[note.message for note in analysis.notes if note.flag in ROUTINE],
         withheld=analysis.naming.withheld,
         picture=tree_figure(analysis),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from airwaytree.images import CT, Lungs, read_mask
 from airwaytree.labeling import Naming, bundled_atlas, name_bronchi
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches
+from airwaytree.morphometry.stenoses import Stenosis, find_stenoses
 from airwaytree.rules import RuleAssignment, RuleModel, assign_rules, bundled_model
 from airwaytree.storage import Table
 from airwaytree.study.digests import digest
@@ -43,6 +45,15 @@ class Analysis:
     extraction: Extraction | None = None  # only where the input was a mask
     lungs: Lungs | None = None  # from a lung mask or a CT
     ct: CT | None = None  # the input, or the scan that was given beside it
+
+    @cached_property
+    def stenoses(self) -> tuple[Stenosis, ...]:
+        """Of the trachea, main and lobar bronchi, from half of the area up. The worst comes first."""
+        return find_stenoses(self.tree, self.central_names())
+
+    def central_names(self) -> list[str | None]:
+        """Per branch, its name if it is a lobar bronchus or above one."""
+        return [name if name and BRONCHI[name].level in ("central", "lobe") else None for name in self.naming.names]
 
     def branch_rules(self) -> list[int | None]:
         """Per branch, the rule of the bifurcation at its distal end."""

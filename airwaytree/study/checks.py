@@ -6,6 +6,7 @@ from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI, SEGMENTS
 from airwaytree.labeling.patterns import NOT_ASSESSABLE, NOT_FOUND
 from airwaytree.morphometry.ratios import LEAST_BRANCHES, ratio_diameters
+from airwaytree.morphometry.stenoses import stenosis_notes
 from airwaytree.study.analysis import Analysis
 from airwaytree.tree import Note
 
@@ -28,7 +29,8 @@ MOST_PLACES_LISTED = 5
 def things_to_check(analysis: Analysis, lung_volume_mm3: float | None = None) -> list[Note]:
     """The notes that a reviewer should read, each a flag and a sentence. Routine repairs are left out."""
     withheld = analysis.naming.withheld
-    notes = [Note("names-withheld", withheld)] if withheld else []
+    notes = stenosis_notes(analysis.stenoses, analysis.tree, analysis.central_names())
+    notes += [Note("names-withheld", withheld)] if withheld else []
     notes += [note for note in analysis.notes if note.flag not in ROUTINE and note.message != withheld]
     if unsure := _unsure_names(analysis):
         notes.append(Note("unsure-names", f"Named with a confidence below {SURE:.0%}: {', '.join(unsure)}."))

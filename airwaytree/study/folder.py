@@ -20,11 +20,12 @@ from airwaytree.study.digests import file_digest
 TREE = "tree.json"
 BRANCHES = "branches.csv"
 BIFURCATIONS = "bifurcations.csv"
+STENOSES = "stenoses.csv"
 LABELS = "labels.seg.nrrd"
 SCENE = "scene.mrb"
 REPORT = "report.html"
 CORRECTIONS = "corrections.json"  # the user's own
-CASE_FILES = (TREE, BRANCHES, BIFURCATIONS, LABELS, SCENE, REPORT, CORRECTIONS)
+CASE_FILES = (TREE, BRANCHES, BIFURCATIONS, STENOSES, LABELS, SCENE, REPORT, CORRECTIONS)
 
 COHORT = "cohort.csv"
 BRONCHI_TABLE = "bronchi.csv"

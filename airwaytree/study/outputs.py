@@ -6,10 +6,11 @@ from typing import Any
 
 from airwaytree.errors import InputError
 from airwaytree.images import write_segmentation
+from airwaytree.morphometry.stenoses import stenosis_table
 from airwaytree.storage import write_table
 from airwaytree.study.analysis import Analysis, provenance
 from airwaytree.study.corrections import as_applied, case_entries, read_corrections, write_corrections
-from airwaytree.study.folder import BIFURCATIONS, BRANCHES, CORRECTIONS, LABELS, TREE, ResultFolder
+from airwaytree.study.folder import BIFURCATIONS, BRANCHES, CORRECTIONS, LABELS, STENOSES, TREE, ResultFolder
 from airwaytree.study.segmentation import segmentation_of
 from airwaytree.tree import write_tree
 
@@ -42,6 +43,7 @@ def write_files(folder: Path, analysis: Analysis, header: Mapping[str, Any]) -> 
     write_named_tree(folder / TREE, analysis, header)
     write_table(folder / BRANCHES, analysis.branch_table())
     write_table(folder / BIFURCATIONS, analysis.bifurcation_table())
+    write_table(folder / STENOSES, stenosis_table(analysis.stenoses, analysis.tree))
     if analysis.extraction:
         write_segmentation(folder / LABELS, analysis.extraction.mask, *segmentation_of(analysis))
 

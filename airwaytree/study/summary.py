@@ -15,6 +15,7 @@ NOT_NAMED = "not named"
 MAIN_BRONCHI = [code for code, bronchus in BRONCHI.items() if bronchus.level != "subsegment"]
 _GENERATION_COLUMNS = [f"count_generation_{generation}" for generation in range(LAST_GENERATION_COLUMN + 1)]
 _GENERATION_COLUMNS[-1] += "_and_deeper"
+_STENOSIS_COLUMNS = ["stenosis_count", "worst_stenosis_bronchus", "worst_stenosis_area_reduction_percent"]
 BRONCHUS_COLUMNS = [
     *("bronchus", "full_name", "level", "presence", "stems", "generation"),
     *("length_mm", "diameter_mm", "narrowest_diameter_mm", "confidence", "runner_up", "pinned"),
@@ -27,6 +28,7 @@ def case_columns(rules: int) -> list[str]:
         *("reason", "flags", "total_airway_count", "terminal_count", "deepest_generation"),
         *("total_length_mm", "lumen_volume_ml", *_GENERATION_COLUMNS, *(f"count_{lobe}" for lobe in LOBES)),
         *("segments_named", "lowest_segment_confidence", "segments_not_found", "variants"),
+        *_STENOSIS_COLUMNS,
         *(f"diameter_{code}_mm" for code in MAIN_BRONCHI),
         *(f"rule_{rule}_share" for rule in range(rules)),
         *("typicality_log_likelihood_per_bifurcation", "lung_volume_ml", RATIO_COLUMN),
@@ -49,6 +51,7 @@ def case_row(analysis: Analysis, lung_volume_mm3: float | None = None) -> Row:
         ),
         "segments_not_found": "; ".join(segments_that_are(NOT_FOUND, analysis)),
         "variants": " ".join(naming.pattern),
+        **_stenoses(analysis),
         **{f"diameter_{code}_mm": bronchi[code]["diameter_mm"] for code in MAIN_BRONCHI},
         **{f"rule_{rule}_share": share for rule, share in enumerate(rule_shares(analysis))},
         "typicality_log_likelihood_per_bifurcation": _rounded(analysis.rules.typicality, 4),
@@ -93,6 +96,13 @@ def _size(analysis: Analysis) -> Row:
         **dict(zip(_GENERATION_COLUMNS, generations, strict=True)),
         **{f"count_{lobe}": None if analysis.naming.withheld else int((lobes == lobe).sum()) for lobe in LOBES},
     }
+
+
+def _stenoses(analysis: Analysis) -> Row:
+    found = analysis.stenoses
+    count = len(found) if np.isfinite(analysis.tree.radii).any() else None  # without radii, none could be found
+    worst = (found[0].bronchus, _rounded(found[0].area_reduction_percent, 1)) if found else (None, None)
+    return dict(zip(_STENOSIS_COLUMNS, [count, *worst], strict=True))
 
 
 def _volume_mm3(analysis: Analysis) -> float:

@@ -70,7 +70,7 @@ class Task:
 
     def has_results(self, fingerprint: str | None) -> bool:
         optional = {names.LABELS: not self.case.is_tree, names.REPORT: self.report, names.SCENE: self.write_scene}
-        wanted = [names.TREE, names.BRANCHES, names.BIFURCATIONS, *filter(optional.get, optional)]
+        wanted = [names.TREE, names.BRANCHES, names.BIFURCATIONS, names.STENOSES, *filter(optional.get, optional)]
         return ResultFolder(self.folder).is_current(fingerprint, wanted)
 
     def is_current(self, stamp: str | None) -> bool:
