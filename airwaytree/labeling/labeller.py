@@ -62,7 +62,7 @@ def name_bronchi(
     if "Trachea" not in pins.values() and (reason := _thin_root(central, naming.names)):
         return _withheld(tree, pins, reason)
     notes += (*found.notes, *_size_notes(placement), *wrong_side_notes(central_pins, probabilities))
-    return replace(_for_whole_tree(naming, tree, index), notes=notes)
+    return replace(_for_whole_tree(naming, tree, index), notes=notes, axes=axes)
 
 
 def check_options(method: str, orientation: str, height_cm: float | None) -> None:

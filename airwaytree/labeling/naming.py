@@ -1,6 +1,6 @@
 """The result of naming a tree's bronchi."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ class Naming:
     pattern: tuple[str, ...] = ()
     withheld: str | None = None  # why there are no names, if there are none
     notes: tuple[Note, ...] = ()
+    axes: Floats = field(default_factory=lambda: np.eye(3))  # `points @ axes.T` is the anatomy upright, as it was named
 
     def columns(self) -> dict[str, list[Any]]:
         """The per-branch keys of tree.json."""

@@ -80,6 +80,8 @@ _TABLE += [
 BRONCHI = {bronchus.code: bronchus for bronchus in _TABLE}
 LOBES = tuple(b.code for b in _TABLE if b.level == "lobe")
 SEGMENTS = tuple(b.code for b in _TABLE if b.level == "segment")
+# A bronchus has the same value in every case, so that label maps can be compared.
+VALUES = {code: value for value, code in enumerate((c for c, b in BRONCHI.items() if b.level != "subsegment"), 1)}
 BRONCHUS_SNOMED = "955009"
 
 

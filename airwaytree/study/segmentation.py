@@ -7,13 +7,11 @@ import numpy as np
 from airwaytree.arrays import Indices
 from airwaytree.errors import InputError
 from airwaytree.images import Segment
-from airwaytree.labeling.nomenclature import BRONCHI, BRONCHUS_SNOMED, Bronchus, describe
+from airwaytree.labeling.nomenclature import BRONCHI, BRONCHUS_SNOMED, VALUES, Bronchus, describe
 
 if TYPE_CHECKING:
     from airwaytree.study.analysis import Analysis
 
-# A bronchus has the same value in every case, so that label maps can be compared.
-VALUES = {code: value for value, code in enumerate((c for c, b in BRONCHI.items() if b.level != "subsegment"), 1)}
 UNNAMED, LEAK, LEFT_OUT = 100, 101, 102
 UNNAMED_RGB, LEAK_RGB = (0.85, 0.80, 0.70), (0.90, 0.10, 0.10)
 _OTHERS = {
