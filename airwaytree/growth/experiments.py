@@ -123,8 +123,13 @@ def run_experiment(experiment: Experiment, trees: int = TRAINING_TREES, seed: in
     training, test = experiment.grow(trees, seed)
     weights = [fit_termination_weights([tree.terminations for tree in training], prior) for prior in PRIORS]
     return Outcome(
-        _scores(experiment, training, test, partial(fit_rules, emission="gaussian", likelihood="path", seed=seed)),
-        _scores(experiment, training, test, partial(fit_rules, seed=seed)),
+        _scores(
+            experiment,
+            training,
+            test,
+            partial(fit_rules, emission="gaussian", likelihood="path", seed=seed, resamples=0),
+        ),
+        _scores(experiment, training, test, partial(fit_rules, seed=seed, resamples=0)),
         (_oracle_score(experiment.truth, test, 3), _oracle_score(experiment.truth, test, 2)),
         tuple(float(np.abs(fitted - unit(np.array(experiment.weights))).mean()) for fitted in weights),
         tuple(Terminations.pooled([tree.terminations for tree in test]).accuracy(fitted) for fitted in weights),

@@ -10,6 +10,7 @@ from airwaytree.rules.emissions import Emissions, factors_of
 from airwaytree.rules.forest import Forest, Forks
 from airwaytree.rules.inference import chain_probabilities, expectations
 from airwaytree.rules.model import RuleModel
+from airwaytree.rules.shares import RuleShares, rule_shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +20,11 @@ class RuleAssignment:
     rules: Indices  # (N,) per bifurcation; -1 at the carina, and where no angle could be measured
     posteriors: Floats  # (N, R) NaN where there is no rule
     log_likelihood: float  # of densities per degree; for "path", summed over the root-to-leaf paths
-    typicality: float | None  # log-likelihood a bifurcation, so higher is more typical; None without any angle
+    central: RuleShares  # the figures that can be compared between trees
+
+    @property
+    def typicality(self) -> float | None:
+        return self.central.typicality
 
 
 def assign_rules(bifurcations: Forks, model: RuleModel, likelihood: str = "path") -> RuleAssignment:
@@ -40,13 +45,7 @@ def assign_rules(bifurcations: Forks, model: RuleModel, likelihood: str = "path"
         rules[forest.rows] = (path_votes(forest, model, emissions) + once.rules.T / 2).argmax(axis=1)  # breaks ties
     unmeasured = np.isnan(bifurcations.angles).all(axis=1)  # as in a leak: its rule would be its neighbours' guess
     rules[unmeasured], posteriors[unmeasured] = -1, np.nan
-    return RuleAssignment(rules, posteriors, chosen.log_likelihood, typicality(forest, once.log_likelihood))
-
-
-def typicality(forest: Forest, log_likelihood_once: float) -> float | None:
-    """The log-likelihood for each three angles measured, so that neither size nor missing angles sway it."""
-    measured = int(np.isfinite(forest.angles).sum())
-    return 3 * log_likelihood_once / measured if measured else None
+    return RuleAssignment(rules, posteriors, chosen.log_likelihood, rule_shares(bifurcations, model))
 
 
 def path_votes(forest: Forest, model: RuleModel, emissions: Emissions) -> Indices:

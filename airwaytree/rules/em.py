@@ -14,25 +14,41 @@ MAX_ITERATIONS = 300
 _LEAST_COUNT = 1e-3  # a transition that was never seen stays possible
 _SAMPLE_SIZE = 2000  # of the angles that a start is clustered from
 _CLUSTERING_ROUNDS = 3
+_LONGEST_LEAP = 30  # in steps
 
 
 class ExpectationMaximisation:
     """Improves models on one forest. A `rough` search stops sooner, and is good enough to rank starts."""
 
-    def __init__(self, forest: Forest, emission: str, likelihood: str, rough: bool) -> None:
+    def __init__(self, forest: Forest, emission: str, likelihood: str, rough: bool, tolerance: float = 0) -> None:
+        """It stops at a gain in log-likelihood a bifurcation below `tolerance`, which by default goes by `rough`."""
         self.forest, self.likelihood = forest, likelihood
         self.factors = factors_of(forest.angles, emission, rough)
-        self.tolerance = (1e-4 if rough else 2e-6) * observation_count(forest, likelihood)
+        self.tolerance = (tolerance or (3e-4 if rough else 2e-6)) * observation_count(forest, likelihood)
 
     def __call__(self, model: RuleModel) -> RuleModel:
         previous, calm_steps = -np.inf, 0
         for _ in range(MAX_ITERATIONS):
-            model, log_likelihood = self.step(model)
+            model, log_likelihood = self.leap(model)
             calm_steps = calm_steps + 1 if abs(log_likelihood - previous) < self.tolerance else 0
             if calm_steps == 2:  # one alone may be a turning point, as the priors also pull
                 break
             previous = log_likelihood
         return model
+
+    def leap(self, model: RuleModel) -> tuple[RuleModel, float]:
+        """Squared extrapolation (SQUAREM): where rules overlap, plain steps creep, and stop far from the optimum."""
+        first, _ = self.step(model)
+        second, log_likelihood = self.step(first)
+        a, b, c = map(_as_vector, (model, first, second))
+        change, bend = b - a, c - 2 * b + a
+        length = np.clip(np.linalg.norm(change) / (np.linalg.norm(bend) + 1e-12), 1, _LONGEST_LEAP)
+        while length > 1.5:
+            further, reached = self.step(_from_vector(a + 2 * length * change + length**2 * bend, model))
+            if reached > log_likelihood - self.tolerance:
+                return further, reached
+            length /= 3
+        return second, log_likelihood
 
     def step(self, model: RuleModel) -> tuple[RuleModel, float]:
         """A better model, and the log-likelihood of the one that was given."""
@@ -44,6 +60,22 @@ class ExpectationMaximisation:
             transition=_proportions(expected.transitions),
         )
         return model, expected.log_likelihood
+
+
+def _as_vector(model: RuleModel) -> Floats:
+    """The parameters on like scales, on which any value is allowed."""
+    parts = np.sqrt(model.start), np.sqrt(model.transition), model.means_deg / 30, np.log(model.stds_deg)
+    return np.concatenate([part.ravel() for part in parts])
+
+
+def _from_vector(vector: Floats, like: RuleModel) -> RuleModel:
+    rules = len(like)
+    start, transition, means, stds = (p.reshape(rules, -1) for p in np.split(vector, rules * np.cumsum([1, rules, 3])))
+    start, transition = (p**2 / (p**2).sum(axis=-1, keepdims=True) for p in (start.ravel(), transition))
+    stds = np.exp(stds.clip(-3, 5))
+    if like.emission == "folded":
+        stds[:, 2] = np.minimum(stds[:, 2], MAX_ROLL_STD_DEG)
+    return replace(like, start=start, transition=transition, means_deg=30 * means, stds_deg=stds)
 
 
 def with_moments(model: RuleModel, moments: Floats) -> RuleModel:
@@ -91,7 +123,7 @@ def settle_on_folds(model: RuleModel, forest: Forest) -> RuleModel:
     Near a fold, a mean and its spread trade off almost freely: a roll of 90 +- 5 degrees measures much like 88 +- 4.6,
     and branching angles of 45 and 45 much like 43 and 47. Left alone, the fit would report chance as a difference.
     """
-    model = _in_measured_range(model)
+    model = in_measured_range(model)
     log_likelihood = infer(forest, model, "tree").log_likelihood
     for rule in range(len(model)):
         alpha1, alpha2, phi = model.means_deg[rule]
@@ -109,7 +141,7 @@ def settle_on_folds(model: RuleModel, forest: Forest) -> RuleModel:
     return model
 
 
-def _in_measured_range(model: RuleModel) -> RuleModel:
+def in_measured_range(model: RuleModel) -> RuleModel:
     """The equivalent model with alpha1 <= alpha2 and phi in [0, 90]."""
     stds = model.stds_deg.copy()
     swapped = np.abs(model.means_deg[:, 0]) > np.abs(model.means_deg[:, 1])

@@ -1,24 +1,28 @@
-"""Fitting a model to a cohort: the split by subject, the random starts, and the choice of the number of rules."""
+"""Fitting a model to a cohort: random starts for each number of rules, the choice among those, and intervals."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from airwaytree import __version__
+from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
-from airwaytree.rules.assignment import typicality
+from airwaytree.rules import uncertainty
 from airwaytree.rules.em import ExpectationMaximisation, random_start, settle_on_folds
 from airwaytree.rules.forest import Forest, Forks
-from airwaytree.rules.inference import LIKELIHOODS, infer, observation_count
-from airwaytree.rules.model import EMISSIONS, MAX_RULES, RuleModel
+from airwaytree.rules.inference import LIKELIHOODS, infer
+from airwaytree.rules.model import ANGLES, EMISSIONS, MAX_RULES, RuleModel
+from airwaytree.rules.shares import rule_shares
+from airwaytree.rules.uncertainty import Subject
 from airwaytree.tree import Note
 
 ENGINES = ("numpy", "pyro")
 DEFAULT_RULES = range(1, 20)
-HELD_OUT_SHARE = 1 / 5
+RESAMPLES = 60
+_PATIENCE = 3  # the search ends once so many larger numbers of rules in a row have been worse
 FEW_SUBJECTS = 10
 _BIFURCATIONS_A_PARAMETER = 10
 
@@ -30,6 +34,7 @@ class Method:
     emission: str
     starts: int
     seed: int
+    resamples: int
 
     def __post_init__(self) -> None:
         for kind, choices in (("engine", ENGINES), ("likelihood", LIKELIHOODS), ("emission", EMISSIONS)):
@@ -39,6 +44,8 @@ class Method:
             raise InputError(f"The pyro engine has only the likelihood 'path'. Use numpy for {self.likelihood!r}.")
         if self.starts < 1 or self.seed < 0:
             raise InputError("Fitting needs at least one start, and a seed of 0 or more.")
+        if self.resamples and self.resamples < 20:
+            raise InputError("Intervals need at least 20 resamples. Give 0 for no intervals.")
 
     def optimiser(self, forest: Forest, rough: bool) -> Callable[[RuleModel], RuleModel]:
         """A function that takes a model to the nearest optimum: roughly, to rank starts, or precisely."""
@@ -53,26 +60,61 @@ class Method:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    model: RuleModel
-    bic: dict[int, float]  # number of rules -> BIC of its best start; lower is better
-    log_likelihoods: dict[int, list[float]]  # number of rules -> each start's, on the held-out subjects
+    model: RuleModel  # its provenance has the "selection", the "intervals" and the test "beyond_generation"
+    bics: dict[int, Floats]  # number of rules -> BIC on each split's held-out subjects; lower is better
+    log_likelihoods: dict[int, list[float]]  # number of rules -> each start's
     notes: tuple[Note, ...]
 
+    @property
+    def bic(self) -> dict[int, float]:
+        return {count: float(values.mean()) for count, values in self.bics.items()}
+
     def bic_table(self) -> dict[str, list[Any]]:
+        lowest = self.bics[self.model.provenance["selection"]["lowest_bic"]]
         return {
             "rules": list(self.bic),
             "bic": [round(bic, 2) for bic in self.bic.values()],
             "best_log_likelihood": [round(max(scores), 2) for scores in self.log_likelihoods.values()],
             "worst_log_likelihood": [round(min(scores), 2) for scores in self.log_likelihoods.values()],
+            "bic_above_lowest": [round(float(np.mean(values - lowest)), 2) for values in self.bics.values()],
+            "standard_error": [round(uncertainty.standard_error(values - lowest), 2) for values in self.bics.values()],
         }
 
+    def rule_table(self) -> dict[str, list[Any]]:
+        """The model's, with the 95% interval of each mean."""
+        return self.model.rule_table() | self._bounds("means_deg", [f"{angle}_mean_{{}}_deg" for angle in ANGLES], 2)
 
-def parse_rule_counts(text: str) -> range:
-    """The numbers of rules to try, from "3" or "2-8"."""
-    match = re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", text.strip())
-    if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]) <= MAX_RULES:
-        raise InputError(f"{text!r} is not a number from 1 to {MAX_RULES}, or a rising range such as 2-8.")
-    return range(int(match[1]), int(match[2] or match[1]) + 1)
+    def transition_table(self) -> dict[str, list[Any]]:
+        columns = [f"to_rule_{rule}_{{}}" for rule in range(len(self.model))]
+        return self.model.transition_table() | self._bounds("transition", columns, 4)
+
+    def _bounds(self, key: str, columns: list[str], digits: int) -> dict[str, list[Any]]:
+        bounds = self.model.provenance.get("intervals", {}).get(key)
+        return {
+            name.format(side): [round(row[column], digits) for row in bounds[end]]
+            if bounds
+            else [None] * len(self.model)
+            for column, name in enumerate(columns)
+            for end, side in enumerate(("low", "high"))
+        }
+
+    def conclusions(self) -> list[str]:
+        """What the fit supports, in sentences."""
+        about, count = self.model.provenance, len(self.model)
+        choice, test = about["selection"], about.get("beyond_generation")
+        if choice["tied"]:
+            tied = " and ".join(map(str, choice["tied"]))
+            lines = [f"A tie between {tied} rules (BIC margin {choice['margin']:g}), so the fewest are taken: {count}."]
+        elif choice["margin"] is not None:
+            lines = [f"Rules: {count}, by a BIC margin of {choice['margin']:g} over the next best number."]
+        else:
+            lines = [f"Rules: {count}, as asked."]
+        if test:
+            verdict = "explain more than" if test["p"] < 0.05 else "are not shown to explain more than"
+            lines.append(
+                f"The rules {verdict} generation alone: {test['gain']:+g} nats a bifurcation, p = {test['p']:g}."
+            )
+        return lines
 
 
 def fit_rules(
@@ -85,62 +127,97 @@ def fit_rules(
     emission: str = "folded",
     starts: int = 10,
     seed: int = 0,
+    resamples: int = RESAMPLES,
     progress: Callable[[int, int, str], None] | None = None,
 ) -> Fit:
     """Fit branching rules to the bifurcations of some trees.
 
-    A fifth of the `subjects` (default: one a tree) is held out, to pick the best start and, among `rules`, the
-    number of rules. The winner is then fitted to everyone. The default `likelihood` is "path-once", or with the
-    Pyro engine "path", the only one that it has. `progress` is called with (done, total, message).
+    trees: what `measure_bifurcations` gives for each, with angles in degrees.
+    rules: their number, or the numbers to choose among by BIC on held-out subjects.
+    subjects: whose each tree is; by default each is another person's.
+    likelihood: by default "path-once", or with the Pyro engine "path", the only one that it has.
+    starts, seed: random starts for each number of rules, and the seed of those, the splits and the bootstrap.
+    resamples: of the bootstrap behind the intervals, or 0 for none.
+    progress: called with the steps done, their total and a message.
     """
     from threadpoolctl import threadpool_limits
 
-    method = Method(engine, likelihood or ("path" if engine == "pyro" else "path-once"), emission, starts, seed)
-    trees, subjects, notes = _usable(trees, subjects)
-    training, held_out = _split(trees, subjects, seed)
-    counts = _rule_counts(rules, len(training))
+    likelihood = likelihood or ("path" if engine == "pyro" else "path-once")
+    method, progress = Method(engine, likelihood, emission, starts, seed, resamples), progress or (lambda *_: None)
+    people, notes = _usable(trees, subjects)
+    everyone = uncertainty.forest_of(people)
+    counts = _rule_counts(rules, len(everyone))
+    about: dict[str, Any] = {"software": f"airwaytree {__version__}", "trees": sum(map(len, people))}
+    about |= {"subjects": len(people), "bifurcations": len(everyone), **asdict(method)}
 
-    everyone = Forest.of(trees)
     with threadpool_limits(1):  # the matrices are so thin that threads only wait for each other
-        best, scores = _search(training, held_out, counts, method, progress or (lambda *_: None))
-        log_size = np.log(observation_count(held_out, method.likelihood))
-        bic = {count: float(best[count].parameter_count * log_size - 2 * max(scores[count])) for count in counts}
-        model = method.optimiser(everyone, rough=False)(best[min(bic, key=bic.__getitem__)])
-        if emission == "folded":
-            model = settle_on_folds(model, everyone)
-    notes += _cautions(model, counts, len(set(subjects)), len(everyone))
-    provenance = {
-        "software": f"airwaytree {__version__}",
-        "trees": len(trees),
-        "subjects": len(set(subjects)),
-        "bifurcations": len(everyone),
-        **asdict(method),
-        "bic": {str(count): round(value, 2) for count, value in bic.items()},
-        "typicality": typicality(everyone, infer(everyone, model, "path-once").log_likelihood),
-        "notes": [note.message for note in notes],
-    }
-    return Fit(replace(model.in_stable_order(), provenance=provenance), bic, scores, tuple(notes))
+        splits = list(uncertainty.splits(people, emission, likelihood, seed))
+        tried = _search(everyone, splits, counts, method, progress)
+        about["selection"] = uncertainty.choose_count({count: one.bics for count, one in tried.items()})
+        chosen = tried[about["selection"]["rules"]]
+        optimum = method.optimiser(everyone, rough=False)(chosen.model)
+        model = (settle_on_folds(optimum, everyone) if emission == "folded" else optimum).in_stable_order()
+        if len(people) >= uncertainty.LEAST_SUBJECTS:
+            progress(len(counts) * starts, len(counts) * starts + 1, "Resampling the subjects")
+            if resamples:
+                about["intervals"] = uncertainty.bootstrap_intervals(
+                    model, optimum, people, likelihood, resamples, seed
+                )
+            if len(model) > 1:
+                about["beyond_generation"] = uncertainty.beyond_generation(chosen.refits, splits, seed)
+    progress(len(counts) * starts + 1, len(counts) * starts + 1, "Done")
+
+    notes += _cautions(model, counts, len(people), len(everyone))
+    typicalities = [rule_shares(tree, model).typicality for person in people for tree in person]
+    known = [value for value in typicalities if value is not None]
+    about |= {"bic": {str(count): round(float(one.bics.mean()), 2) for count, one in tried.items()}}
+    about |= {"typicality": float(np.mean(known)) if known else None, "notes": [note.message for note in notes]}
+    bics, scores = {n: one.bics for n, one in tried.items()}, {n: one.log_likelihoods for n, one in tried.items()}
+    return Fit(replace(model, provenance=about), bics, scores, tuple(notes))
+
+
+def parse_rule_counts(text: str) -> range:
+    """The numbers of rules to try, from "3" or "2-8"."""
+    match = re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]) <= MAX_RULES:
+        raise InputError(f"{text!r} is not a number from 1 to {MAX_RULES}, or a rising range such as 2-8.")
+    return range(int(match[1]), int(match[2] or match[1]) + 1)
+
+
+class _Candidate(NamedTuple):
+    model: RuleModel  # the best start's
+    log_likelihoods: list[float]  # of every start
+    refits: list[RuleModel]  # that model, fitted again to each split's training subjects
+    bics: Floats  # of each refit, on the split's other subjects
 
 
 def _search(
-    training: Forest, held_out: Forest, counts: list[int], method: Method, progress: Callable[[int, int, str], None]
-) -> tuple[dict[int, RuleModel], dict[int, list[float]]]:
-    """For each number of rules, the best start's model, and every start's held-out log-likelihood."""
-    improve = method.optimiser(training, rough=True)
-    best, scores = {}, {}
+    everyone: Forest,
+    splits: list[uncertainty.Split],
+    counts: list[int],
+    method: Method,
+    progress: Callable[[int, int, str], None],
+) -> dict[int, _Candidate]:
+    improve = method.optimiser(everyone, rough=True)
+    tried: dict[int, _Candidate] = {}
     for done, count in enumerate(counts):
         models = []
         for start in range(method.starts):
             rng = np.random.default_rng([method.seed, count, start])
-            models.append(improve(random_start(training.angles, count, method.emission, rng)))
-            progress(done * method.starts + start + 1, len(counts) * method.starts, f"Fitting {count} rules")
-        scores[count] = [infer(held_out, model, method.likelihood).log_likelihood for model in models]
-        best[count] = models[np.argmax(scores[count])]
-    return best, scores
+            models.append(improve(random_start(everyone.angles, count, method.emission, rng)))
+            progress(done * method.starts + start + 1, len(counts) * method.starts + 1, f"Fitting {count} rules")
+        scores = [infer(everyone, model, method.likelihood).log_likelihood for model in models]
+        best = models[np.argmax(scores)]
+        refits = [split.refit(best) for split in splits]
+        bics = [uncertainty.held_out_bic(m, split, method.likelihood) for m, split in zip(refits, splits, strict=True)]
+        tried[count] = _Candidate(best, scores, refits, np.array(bics))
+        if done - np.argmin([one.bics.mean() for one in tried.values()]) >= _PATIENCE:
+            break
+    return tried
 
 
-def _usable(trees: Sequence[Forks], subjects: Sequence[str] | None) -> tuple[list[Forks], list[str], list[Note]]:
-    """The trees that have an angle below the carina, their subjects, and a note about any others."""
+def _usable(trees: Sequence[Forks], subjects: Sequence[str] | None) -> tuple[list[Subject], list[Note]]:
+    """The trees that have an angle below the carina, by subject, and a note about any others."""
     subjects = [f"{index:09}" for index in range(len(trees))] if subjects is None else subjects
     if len(subjects) != len(trees):
         raise InputError(f"There are {len(trees)} trees but {len(subjects)} subjects. Give one subject a tree.")
@@ -149,17 +226,10 @@ def _usable(trees: Sequence[Forks], subjects: Sequence[str] | None) -> tuple[lis
         raise InputError("No tree has a bifurcation below the carina, so there is nothing to fit. Use deeper trees.")
     message = f"{len(trees) - len(kept)} of {len(trees)} trees have no bifurcation below the carina and were left out."
     notes = [Note("trees-left-out", message)] if len(kept) < len(trees) else []
-    return [trees[index] for index in kept], [subjects[index] for index in kept], notes
-
-
-def _split(trees: list[Forks], subjects: list[str], seed: int) -> tuple[Forest, Forest]:
-    """The training and the held-out forest. A lone subject has to be both."""
-    names = sorted(set(subjects))
-    chosen = np.random.default_rng(seed).permutation(len(names))[: max(1, round(len(names) * HELD_OUT_SHARE))]
-    held_out_names = {names[index] for index in chosen}
-    held_out = [tree for tree, subject in zip(trees, subjects, strict=True) if subject in held_out_names]
-    training = [tree for tree, subject in zip(trees, subjects, strict=True) if subject not in held_out_names]
-    return Forest.of(training or held_out), Forest.of(held_out)
+    people: dict[str, Subject] = {name: [] for name in sorted({subjects[index] for index in kept})}
+    for index in kept:
+        people[subjects[index]].append(trees[index])
+    return list(people.values()), notes
 
 
 def _rule_counts(rules: int | Sequence[int], bifurcations: int) -> list[int]:

@@ -49,6 +49,11 @@ class Forest:
     def __len__(self) -> int:
         return len(self.parents)
 
+    def down_to(self, depth: int) -> "Forest":
+        """Just its first `depth` levels."""
+        kept = slice(self.levels[depth - 1].stop)
+        return Forest(self.parents[kept], self.angles[kept], self.levels[:depth], self.rows[kept])
+
     @property
     def below_first(self) -> slice:
         """The nodes that have a parent."""

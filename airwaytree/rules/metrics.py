@@ -18,14 +18,19 @@ class ParameterErrors(NamedTuple):
 
 def parameter_errors(truth: RuleModel, fitted: RuleModel) -> ParameterErrors:
     """Compare two models with as many rules, after pairing the rules so that their means are closest."""
-    from scipy.optimize import linear_sum_assignment
-
-    _, match = linear_sum_assignment(np.abs(truth.means_deg[:, None] - fitted.means_deg).sum(axis=2))
+    match = matching_rules(truth, fitted)
     return ParameterErrors(
         np.abs(fitted.means_deg[match] - truth.means_deg),
         np.abs(fitted.stds_deg[match] - truth.stds_deg),
         np.abs(fitted.transition[np.ix_(match, match)] - truth.transition),
     )
+
+
+def matching_rules(a: RuleModel, b: RuleModel) -> Indices:
+    """For each of `a`'s rules, one of `b`'s, so that the pairs' means are closest."""
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment(np.abs(a.means_deg[:, None] - b.means_deg).sum(axis=2))[1]
 
 
 def kl_divergences(a: RuleModel, b: RuleModel) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from airwaytree.arrays import Degrees, Floats
+from airwaytree.arrays import Degrees, Floats, Indices
 
 ANGLES = ("alpha1", "alpha2", "phi")
 EMISSIONS = ("folded", "gaussian")
@@ -42,7 +42,9 @@ class RuleModel:
 
     def in_stable_order(self) -> "RuleModel":
         """The same model with its rules numbered from the narrowest fork to the widest."""
-        order = np.argsort(self.means_deg @ [1, 1, 0.1], kind="stable")  # the roll, often vague, only breaks near-ties
+        return self.reordered(np.argsort(self.means_deg @ [1, 1, 0.1], kind="stable"))  # the roll only breaks near-ties
+
+    def reordered(self, order: Indices) -> "RuleModel":
         return replace(
             self,
             start=self.start[order],
