@@ -4,6 +4,7 @@ import csv
 import gc
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,9 @@ from typing import Any
 from airwaytree.errors import InputError, explained
 
 MAX_JSON_BYTES = 200_000_000
+_NEGATIVE = re.compile(
+    r"-\d*\.?\d+(e[+-]?\d+)?", flags=re.ASCII | re.IGNORECASE
+)  # a number, though it is in a text cell
 
 Table = dict[str, list[Any]]  # column name with its unit -> plain values, None where empty
 Row = dict[str, Any]
@@ -33,8 +37,16 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def as_rows(table: Table) -> list[Row]:
+    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+
+def as_table(rows: Sequence[Row]) -> Table:
+    return {column: [row.get(column) for row in rows] for column in (rows[0] if rows else ())}
+
+
 def write_table(path: Path, table: Table) -> None:
-    write_rows(path, list(table), (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)))
+    write_rows(path, list(table), as_rows(table))
 
 
 def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
@@ -48,7 +60,7 @@ def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return f"{value:.8g}"
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) and not _NEGATIVE.fullmatch(value):
         return f"'{value}"  # or a spreadsheet would run it as a formula
     return value
 

@@ -38,7 +38,7 @@ def test_grow_then_fit_recovers_rules_and_weights(grown, tmp_path, capsys):
     assert len(model) == 2
     assert parameter_errors(BASELINE, model).means_deg.max() < 0.6
     assert np.allclose(model.provenance["termination"]["none"]["weights"], PAPER_WEIGHTS, atol=0.02)
-    assert "progress 30 30" in capsys.readouterr().out
+    assert "progress 31 31" in capsys.readouterr().out
     assert len((tmp_path / "bic.csv").read_text().splitlines()) == 4
     assert sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "rules.png")).std() > 10
 

@@ -11,9 +11,10 @@ from airwaytree.errors import InputError
 from airwaytree.growth.experiments import BASELINE, EXPERIMENTS
 from airwaytree.rules import assign_rules, fit_rules
 from airwaytree.rules.em import ExpectationMaximisation
-from airwaytree.rules.fitting import _split
+from airwaytree.rules.fitting import _usable
 from airwaytree.rules.forest import Forest
 from airwaytree.rules.metrics import parameter_errors
+from airwaytree.rules.uncertainty import splits
 from Testing.rules.cohorts import (
     ONE_RULE,
     THREE_RULES,
@@ -106,9 +107,12 @@ def test_results_are_seeded_and_rules_keep_their_order(three_rules):
 
 def test_a_subjects_scans_stay_on_one_side_of_the_split():
     trees = [SimpleNamespace(parents=np.array([-1, 0]), angles=np.full((2, 3), scan % 10)) for scan in range(30)]
-    training, held_out = _split(trees, [str(scan % 10) for scan in range(30)], seed=3)
-    assert (len(training), len(held_out)) == (24, 6)
-    assert not set(training.angles.flat) & set(held_out.angles.flat)
+    people, _ = _usable(trees, [str(scan % 10) for scan in range(30)])
+    rounds = list(splits(people, "folded", "path-once", seed=3))
+    for split in rounds:
+        assert (len(split.refit.forest), len(split.forest)) == (24, 6)
+        assert not set(split.refit.forest.angles.flat) & set(split.forest.angles.flat)
+    assert np.bincount(np.concatenate([split.forest.angles[:, 0] for split in rounds])).tolist() == [6] * 10
 
 
 def test_one_tree_fits_and_says_how_little_that_supports(three_rules):

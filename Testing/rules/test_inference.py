@@ -69,7 +69,6 @@ def test_path_once_counts_each_bifurcation_once_given_its_ancestors():
     found = infer(Forest.of([forks]), model, "path-once")
     assert found.log_likelihood == pytest.approx(sum(terms.values()), abs=1e-8)
     assert np.allclose(found.rules.sum(axis=0), 1)
-    assert assign_rules(forks, model).typicality == pytest.approx(np.mean(list(terms.values())))
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -1,6 +1,8 @@
 import csv
 import json
+from dataclasses import replace
 
+import numpy as np
 import SimpleITK as sitk
 
 from airwaytree.images import rasterise
@@ -65,3 +67,11 @@ def branches_named(folder, name):
 
 def pinned(folder):
     return {row["name"] for row in rows_of(folder / "branches.csv") if row["pinned"] == "True"}
+
+
+def subject_tree(airways, seed, deepest=99, narrowed=None):
+    """A synthetic tree with a person's own calibre (SD 8%) and each branch's (SD 5%), and one bronchus 15% narrower."""
+    tree, random = airways.tree, np.random.default_rng(seed)
+    scales = random.normal(1, 0.08) * random.normal(1, 0.05, len(tree))
+    scales[[name is not None and name == narrowed for name in airways.columns["name"]]] *= 0.85
+    return replace(tree, radii=tree.radii * scales[tree.point_branches]).simplified(tree.generations <= deepest)[0]

@@ -38,7 +38,7 @@ def test_bad_cases_get_a_row_and_a_line_and_stop_no_other(inputs, out, mask, cap
         "labels.seg.nrrd",
         "airwaytree-record.json",
     }
-    assert {path.name for path in (out / "scan").iterdir()} == written | {"corrections.json"}
+    assert {path.name for path in (out / "scan").iterdir()} == written | {"corrections.json", "airwaytree-rows.json"}
 
 
 def test_a_folder_scan_skips_what_is_neither_mask_nor_tree(inputs, out):

@@ -52,7 +52,7 @@ def test_names_stay_text_in_tables_and_pages(inputs, out):
 def test_the_cohort_page_puts_an_outlier_first(tmp_path, out, trees, airways):
     paths = [save_tree(tmp_path / f"usual{n}.json", trees[n % 3]) for n in range(5)]
     study = run_study([*paths, save_tree(tmp_path / "deep.json", airways.tree)], out)
-    write_cohort_page(tmp_path / "page.html", study.cases, [])
+    write_cohort_page(tmp_path / "page.html", study.cases, [], [], [])
     page = Page(tmp_path / "page.html")
     assert [link for link in page.links if link.endswith(".html")][:2] == ["./deep/report.html"] * 2
     assert "Airway count is high" in page.text

@@ -2,15 +2,18 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from itertools import chain
 from pathlib import Path
+from statistics import fmean, stdev
 
 from airwaytree.cli import console
 from airwaytree.cli.atlas import add_labelled_inputs, labelled_trees, named_atlas
 from airwaytree.cli.options import count
+from airwaytree.errors import InputError
 from airwaytree.labeling import METHODS
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.scoring import cross_validate, label_table, score, summary
-from airwaytree.storage import write_table
+from airwaytree.storage import as_table, write_table
 from airwaytree.study.guard import guarded
 
 _MEASURES = {
@@ -27,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group().add_argument
     source("--atlas", default="bundled", metavar="FILE", help="the atlas to score (default: the bundled one)")
     source("--folds", type=count, metavar="N", help="cross-validate by subject, with a new atlas in each fold")
+    parser.add_argument("--repeats", type=count, metavar="N", help="cross-validate N times, with random folds")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write scores a tree and a label here")
 
 
@@ -38,21 +42,35 @@ def run(arguments: Namespace) -> None:
 
 def _evaluate(arguments: Namespace) -> None:
     trees, report = labelled_trees(arguments.inputs), console.progress(arguments)
+    if arguments.repeats and not arguments.folds:
+        raise InputError("--repeats repeats a cross-validation. Give --folds too.")
     if arguments.folds:
-        scores = cross_validate(trees, arguments.folds, arguments.steps, report)
+        seeds = range(arguments.repeats) if arguments.repeats else [None]
+        results = [cross_validate(trees, arguments.folds, arguments.steps, report, seed) for seed in seeds]
     else:
         atlas = named_atlas(arguments.atlas)
-        scores = {method: [score(tree, atlas, method) for tree in trees] for method in METHODS}
-    for scored in scores["default"]:
+        results = [{method: [score(tree, atlas, method) for tree in trees] for method in METHODS}]
+    runs = {method: [result[method] for result in results] for method in METHODS}
+    for scored in chain(*runs["default"]):
         if scored.withheld:
             print(f"{scored.result.subject} counts as wrong. {scored.withheld}", file=sys.stderr)
 
-    summaries = [summary(own) for own in scores.values()]
-    print(f"{f'Percent, on {len(trees)} trees':48}" + "".join(f"{method:>9}" for method in scores))
+    summaries = [list(map(summary, own)) for own in runs.values()]
+    print(f"{f'Percent, on {len(trees)} trees':48}" + "".join(f"{method:>14}" for method in runs))
     for key, title in _MEASURES.items():
-        print(f"{title:48}" + "".join(f"{'-' if row[key] is None else row[key]:>9}" for row in summaries))
-    for method, own in scores.items() if arguments.out else ():
-        rows = [summary([scored]) for scored in own]
-        cases = {f"{key}_percent": [row[key] for row in rows] for key in _MEASURES}
-        write_table(arguments.out / f"trees-{method}.csv", {"subject": [s.result.subject for s in own], **cases})
+        print(f"{title:48}" + "".join(f"{_mean_and_spread([row[key] for row in own]):>14}" for own in summaries))
+    for method, own in runs.items() if arguments.out else ():
+        rows = [
+            {"subject": scored.result.subject}
+            | {f"{key}_percent": value for key, value in summary([scored]).items() if key in _MEASURES}
+            | {"repeat": repeat}
+            for repeat, run in enumerate(own, start=1)
+            for scored in run
+        ]
+        write_table(arguments.out / f"trees-{method}.csv", as_table(rows))
         write_table(arguments.out / f"labels-{method}.csv", label_table(own))
+
+
+def _mean_and_spread(by_repeat: list[float | None]) -> str:
+    known = [value for value in by_repeat if value is not None]
+    return f"{fmean(known):.1f}{f' +- {stdev(known):.1f}' if len(known) > 1 else ''}" if known else "-"

@@ -12,10 +12,11 @@ from airwaytree.growth.termination import PRIORS, Terminations, fit_termination_
 from airwaytree.images import read_lungs
 from airwaytree.morphometry import measure_bifurcations
 from airwaytree.rules import EMISSIONS, ENGINES, LIKELIHOODS, Fit, fit_rules, write_model
-from airwaytree.rules.fitting import DEFAULT_RULES, parse_rule_counts
-from airwaytree.storage import write_table
+from airwaytree.rules.fitting import DEFAULT_RULES, RESAMPLES, parse_rule_counts
+from airwaytree.storage import as_table, write_table
 from airwaytree.study import LoadedTree, load_trees
 from airwaytree.study.guard import guarded, is_ours
+from airwaytree.study.rule_study import RuleStudy, study_rules
 from airwaytree.study.workers import available_cores
 
 
@@ -32,6 +33,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--emission", choices=EMISSIONS, default="folded", help="gaussian is the paper's (default: folded)")
     add("--starts", type=int, default=10, metavar="N", help="random starts for each number of rules (default: 10)")
     add("--seed", type=int, default=0, metavar="N", help="for the split and the starts (default: 0)")
+    add("--resamples", type=int, default=RESAMPLES, metavar="N", help="for the intervals; 0 for none (default: 60)")
+    add("--report", action="store_true", help="also write fit.html, each case's shares, and a comparison of groups")
     add("--lung", metavar="MASK|manifest|built-in", help="also infer the termination weights, in these lungs")
     add("--source", metavar="TEXT", help="where the data came from, to keep in the model")
     add("--plot", action="store_true", help="draw the rules, transitions and BIC curve in rules.png")
@@ -39,13 +42,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    plot = arguments.plot or is_ours(arguments.out / "rules.png")  # never leave an earlier model's picture
-    files = ["model.json", "rules.csv", "transitions.csv", "bic.csv", *(["rules.png"] if plot else [])]
-    with guarded([arguments.out / name for name in files], map(Path, arguments.inputs)):
-        _fit(arguments, plot)
+    out = arguments.out  # an earlier model's picture or page is never left beside this one
+    arguments.plot |= is_ours(out / "rules.png")
+    arguments.report |= is_ours(out / "fit.html")
+    files = ["model.json", "rules.csv", "transitions.csv", "bic.csv", *["rules.png"] * arguments.plot]
+    files += ["fit.html", "shares.csv", "groups.csv"] * arguments.report
+    with guarded([out / name for name in files], map(Path, arguments.inputs)):
+        _fit(arguments)
 
 
-def _fit(arguments: Namespace, plot: bool) -> None:
+def _fit(arguments: Namespace) -> None:
     report = console.progress(arguments)
     cases = load_trees(arguments.inputs, arguments.labels, max(arguments.workers, 0), report, names=False)
     for case in cases:
@@ -62,11 +68,15 @@ def _fit(arguments: Namespace, plot: bool) -> None:
         emission=arguments.emission,
         starts=arguments.starts,
         seed=arguments.seed,
+        resamples=arguments.resamples,
         progress=report,
     )
     extras = {"source": arguments.source, "lowest_ratio": arguments.lowest_ratio, "termination": termination}
     provenance = fit.model.provenance | {key: value for key, value in extras.items() if value}
-    _write(arguments.out, replace(fit, model=replace(fit.model, provenance=provenance)), plot)
+    fit = replace(fit, model=replace(fit.model, provenance=provenance))
+    _write(arguments.out, fit, arguments.plot)
+    if arguments.report:
+        _write_report(arguments.out, fit, study_rules(cases, fit.model, arguments.seed))
     _summarise(fit, termination)
     print(f"Wrote {arguments.out / 'model.json'}")
 
@@ -107,8 +117,8 @@ def _termination(cases: list[LoadedTree], lung: str) -> dict[str, dict]:
 
 def _write(folder: Path, fit: Fit, plot: bool) -> None:
     write_model(folder / "model.json", fit.model)
-    write_table(folder / "rules.csv", fit.model.rule_table())
-    write_table(folder / "transitions.csv", fit.model.transition_table())
+    write_table(folder / "rules.csv", fit.rule_table())
+    write_table(folder / "transitions.csv", fit.transition_table())
     write_table(folder / "bic.csv", fit.bic_table())
     if plot:
         from airwaytree.report.rules_picture import write_fit_picture
@@ -116,9 +126,18 @@ def _write(folder: Path, fit: Fit, plot: bool) -> None:
         write_fit_picture(folder / "rules.png", fit)
 
 
+def _write_report(folder: Path, fit: Fit, study: RuleStudy) -> None:
+    from airwaytree.report.fit_page import write_fit_page
+
+    write_table(folder / "shares.csv", as_table(study.shares))
+    write_table(folder / "groups.csv", as_table(study.groups) or {"first": [], "second": []})
+    write_fit_page(folder / "fit.html", fit, study)
+
+
 def _summarise(fit: Fit, termination: dict[str, dict]) -> None:
     model, about = fit.model, fit.model.provenance
-    print(f"Rules: {len(model)}. Bifurcations: {about['bifurcations']}. Subjects: {about['subjects']}.")
+    print(*fit.conclusions(), sep="\n")
+    print(f"Bifurcations: {about['bifurcations']}. Subjects: {about['subjects']}.")
     print("rule" + "".join(f"{angle:>16}" for angle in ("alpha1 (deg)", "alpha2 (deg)", "phi (deg)")))
     for rule, (means, stds) in enumerate(zip(model.means_deg, model.stds_deg, strict=True)):
         print(f"{rule:4}" + "".join(f"{mean:8.1f} +- {std:4.1f}" for mean, std in zip(means, stds, strict=True)))

@@ -1,7 +1,9 @@
 """Which branches carry each of the paper's labels, and whether scans of one subject get them on the same bronchus."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import permutations
+from itertools import combinations, permutations
+from statistics import fmean
 
 import numpy as np
 
@@ -25,21 +27,12 @@ def reproducibility(scans: Sequence[LabelledTree]) -> dict[str, float]:
 
     A scan counts for a label if it has that label, or has the bronchus that the majority gave it to.
     """
-    scans = [scan for scan in scans if any(scan.segments)]
-    simple = [scan.tree.simplified() for scan in scans]
-    labels = [
-        {code: set(index[list(branches)].tolist()) for code, branches in labelled_branches(scan).items()}
-        for scan, (_, index) in zip(scans, simple, strict=True)
-    ]
-    samples = [_in_atlas_space(tree) for tree, _ in simple]
-    matches = {(j, k): _matches(samples[j], samples[k]) for j, k in permutations(range(len(scans)), 2)}
-    matches |= {(j, j): np.arange(len(samples[j])) for j in range(len(scans))}
-
+    labels, matches = _matched(scans)
     percent = {}
     for code in set().union(*labels):
         # For each scan that has the label, where that bronchus is in every scan.
         seen_from = [
-            [set(matches[j, k][list(own[code])].tolist()) - {-1} for k in range(len(scans))]
+            [set(matches[j, k][list(own[code])].tolist()) - {-1} for k in range(len(labels))]
             for j, own in enumerate(labels)
             if code in own
         ]
@@ -51,6 +44,38 @@ def reproducibility(scans: Sequence[LabelledTree]) -> dict[str, float]:
         if included > 1:
             percent[code] = 100 * max(votes) / included if max(votes) > 1 else 0.0
     return dict(sorted(percent.items()))
+
+
+def two_scan_reproducibility(scans: Sequence[LabelledTree]) -> dict[str, float]:
+    """Per label, the Dice overlap in percent of its branches in two scans (section 3.3.2), as a mean over all pairs.
+
+    A pair does not count for a label that one scan has on a bronchus that the other's segmentation lacks.
+    """
+    labels, matches = _matched(scans)
+    percents = defaultdict(list)
+    for j, k in combinations(range(len(labels)), 2):
+        for code in labels[j].keys() | labels[k].keys():
+            first, second = labels[j].get(code, set()), labels[k].get(code, set())
+            in_second = {int(matches[j, k][branch]) for branch in first} - {-1}
+            in_first = {int(matches[k, j][branch]) for branch in second} - {-1}
+            if (first and second) or in_first or in_second:
+                percents[code].append(
+                    100 * (len(in_second & second) + len(in_first & first)) / (len(first) + len(second))
+                )
+    return {code: fmean(values) for code, values in sorted(percents.items())}
+
+
+def _matched(scans: Sequence[LabelledTree]) -> tuple[list[dict[str, set[int]]], dict[tuple[int, int], Indices]]:
+    """For each named scan the branches with each label, and for two scans each branch of the first in the second."""
+    scans = [scan for scan in scans if any(scan.segments)]
+    simple = [scan.tree.simplified() for scan in scans]
+    labels = [
+        {code: set(index[list(branches)].tolist()) for code, branches in labelled_branches(scan).items()}
+        for scan, (_, index) in zip(scans, simple, strict=True)
+    ]
+    samples = [_in_atlas_space(tree) for tree, _ in simple]
+    matches = {(j, k): _matches(samples[j], samples[k]) for j, k in permutations(range(len(scans)), 2)}
+    return labels, matches | {(j, j): np.arange(len(samples[j])) for j in range(len(scans))}
 
 
 def segment_stems(labelled: LabelledTree) -> dict[str, list[int]]:

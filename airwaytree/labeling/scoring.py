@@ -16,7 +16,12 @@ from airwaytree.labeling.labelled import LabelledTree
 from airwaytree.labeling.labeller import name_bronchi
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI
-from airwaytree.labeling.reproducibility import labelled_branches, merged_segments, reproducibility, segment_stems
+from airwaytree.labeling.reproducibility import (
+    labelled_branches,
+    merged_segments,
+    segment_stems,
+    two_scan_reproducibility,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,22 +74,33 @@ def score(reference: LabelledTree, atlas: Atlas, method: str = "default") -> Sco
     return Scored(result, naming.confidence, agreement(reference, result), naming.withheld)
 
 
-def folds(trees: Sequence[LabelledTree], count: int) -> Iterator[tuple[list[LabelledTree], list[LabelledTree]]]:
-    """The trees to build from and those to score, for each fold. A subject's scans stay together."""
+def folds(
+    trees: Sequence[LabelledTree], count: int, seed: int | None = None
+) -> Iterator[tuple[list[LabelledTree], list[LabelledTree]]]:
+    """The trees to build from and those to score, for each fold: in order or, with a seed, at random.
+
+    A subject's scans stay together.
+    """
     subjects = sorted({tree.person for tree in trees})
     if not 2 <= count <= len(subjects):
         raise InputError(f"{count} folds are not possible: choose from 2 to {len(subjects)}, the number of subjects.")
+    if seed is not None:
+        subjects = [subjects[index] for index in np.random.default_rng(seed).permutation(len(subjects))]
     for fold in range(count):
         held_out = set(subjects[fold::count])
         yield [t for t in trees if t.person not in held_out], [t for t in trees if t.person in held_out]
 
 
 def cross_validate(
-    trees: Sequence[LabelledTree], count: int, steps: int | None = None, progress: Progress = lambda *_: None
+    trees: Sequence[LabelledTree],
+    count: int,
+    steps: int | None = None,
+    progress: Progress = lambda *_: None,
+    seed: int | None = None,
 ) -> dict[str, list[Scored]]:
     """By each method, every tree's score with a population atlas of the other folds."""
     scores: dict[str, list[Scored]] = {method: [] for method in METHODS}
-    for training, unseen in folds(trees, count):
+    for training, unseen in folds(trees, count, seed):
         atlas = build_atlas(training, population=True, steps=steps, progress=progress)
         for method, own in scores.items():
             own += [score(tree, atlas, method) for tree in unseen]
@@ -105,20 +121,21 @@ def summary(scores: Sequence[Scored]) -> dict[str, float | None]:
     }
 
 
-def label_table(scores: Sequence[Scored]) -> dict[str, list[Any]]:
-    """The paper's table 1: accuracy and, for subjects with several scans, reproducibility of each label."""
+def label_table(runs: Sequence[Sequence[Scored]]) -> dict[str, list[Any]]:
+    """The paper's table 1, over one run or several: each label's accuracy, and its reproducibility between scans."""
     accuracy, repeats, scans = defaultdict(list), defaultdict(list), defaultdict(list)
-    for scored in scores:
-        scans[scored.result.person].append(scored.result)
-        for code, percent in scored.agreement.labels.items():
-            accuracy[code].append(percent / 100)
+    for run, scores in enumerate(runs):
+        for scored in scores:
+            scans[run, scored.result.person].append(scored.result)
+            for code, percent in scored.agreement.labels.items():
+                accuracy[code].append(percent / 100)
     for own in scans.values():
-        for code, percent in (reproducibility(own) if len(own) > 1 else {}).items():
+        for code, percent in (two_scan_reproducibility(own) if len(own) > 1 else {}).items():
             repeats[code].append(percent / 100)
     codes = [code for code in BRONCHI if code in accuracy]
     return {
         "bronchus": codes,
-        "trees": [len(accuracy[code]) for code in codes],
+        "trees": [round(len(accuracy[code]) / len(runs)) for code in codes],
         "accuracy_percent": [_percent(accuracy[code]) for code in codes],
         "reproducibility_percent": [_percent(repeats[code]) for code in codes],
     }

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from airwaytree.arrays import Floats
 from airwaytree.morphometry.ratios import RATIO_COLUMN
+from airwaytree.report.differences import contrasts
 from airwaytree.report.pages import write_page
 from airwaytree.storage import Row
 from airwaytree.study.reproducibility import MEANS
@@ -40,7 +41,9 @@ MEASURES = [
 ]
 
 
-def write_cohort_page(path: Path, results: Sequence[CaseResult], agreement: list[Row]) -> None:
+def write_cohort_page(
+    path: Path, results: Sequence[CaseResult], agreement: list[Row], compared: list[Row], cautions: list[str]
+) -> None:
     wanted = [*_DESCRIPTIVE, *(measure.column for measure in MEASURES)]
     rows: list[Row] = [{key: row.get(key) for key in wanted} for row in (result.row() for result in results)]
     measures = [measure for measure in MEASURES if any(row[measure.column] is not None for row in rows)]
@@ -58,6 +61,8 @@ def write_cohort_page(path: Path, results: Sequence[CaseResult], agreement: list
         measures=measures,
         distributions=_histograms(values, measures, groups) if measures else None,
         agreement=[row for row in agreement if row["scope"] != "subject" and row["bronchus"] in MEANS],
+        contrasts=contrasts(compared),
+        cautions=cautions,
         outlier_score=OUTLIER_SCORE,
         least_cases=LEAST_CASES,
     )

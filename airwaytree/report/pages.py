@@ -27,7 +27,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(embedded=_embedded, shown=_shown, percent=_percent)
+    environment.filters.update(embedded=_embedded, shown=_shown, percent=_percent, figures=_figures, p_value=_p_value)
     return environment
 
 
@@ -44,3 +44,11 @@ def _shown(value: float | None, digits: int = 1) -> str:
 def _percent(share: float | None) -> str:
     """Rounding never makes a share look certain."""
     return "\N{EN DASH}" if share is None else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _figures(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from airwaytree.rules.fitting import Fit
 from airwaytree.rules.model import RuleModel
+from airwaytree.rules.uncertainty import LEAST_MARGIN
 from airwaytree.storage import replacing
 
 _RULES_A_ROW = 3
@@ -18,6 +19,11 @@ _PARENT_COLOUR, _CHILD_COLOUR = "0.55", "#1f6fb2"
 
 
 def write_fit_picture(path: str | Path, fit: Fit) -> None:
+    with replacing(Path(path)) as scratch:
+        fit_figure(fit).savefig(scratch, dpi=90)
+
+
+def fit_figure(fit: Fit) -> Figure:
     model = fit.model
     rows = ceil(len(model) / _RULES_A_ROW)
     figure = Figure(figsize=(11, 2.6 * rows + 3.4), layout="constrained")
@@ -27,9 +33,8 @@ def write_fit_picture(path: str | Path, fit: Fit) -> None:
         _draw_rule(panels.flat[rule], model, rule)
     transitions, curve = bottom.subplots(1, 2)
     _draw_transitions(transitions, model)
-    _draw_bic(curve, fit.bic)
-    with replacing(Path(path)) as scratch:
-        figure.savefig(scratch, dpi=90)
+    _draw_bic(curve, fit)
+    return figure
 
 
 def _draw_rule(panel: SubFigure, model: RuleModel, rule: int) -> None:
@@ -66,8 +71,13 @@ def _draw_transitions(axes: Axes, model: RuleModel) -> None:
     axes.set(title="Transition probabilities", xlabel="Child's rule", ylabel="Parent's rule")
 
 
-def _draw_bic(axes: Axes, bic: dict[int, float]) -> None:
-    axes.plot(list(bic), np.array(list(bic.values())) - min(bic.values()), "o-", color=_CHILD_COLOUR)
+def _draw_bic(axes: Axes, fit: Fit) -> None:
+    table = fit.bic_table()
+    errors = 2 * np.array(table["standard_error"])
+    axes.errorbar(table["rules"], table["bic_above_lowest"], errors, fmt="o-", color=_CHILD_COLOUR, capsize=3)
+    axes.axhspan(0, LEAST_MARGIN, color=_PARENT_COLOUR, alpha=0.2, linewidth=0)
+    axes.axvline(len(fit.model), color=_PARENT_COLOUR, linestyle=":")
     axes.set_yscale("symlog", linthresh=10)
+    axes.set_ylim(-1, max(10, axes.get_ylim()[1]))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set(title="Choice of the number of rules", xlabel="Rules", ylabel="BIC above the best")
+    axes.set(title="Choice of the number of rules", xlabel="Rules", ylabel="Mean BIC above the lowest, ± 2 SE")

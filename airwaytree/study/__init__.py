@@ -4,7 +4,7 @@ from airwaytree.morphometry.ratios import airway_to_lung_ratio
 from airwaytree.planning.route import Route, find_route
 from airwaytree.report import write_report
 from airwaytree.study.analysis import Analysis, analyze, analyze_tree
-from airwaytree.study.batch import run_study
+from airwaytree.study.batch import run_study, update_study
 from airwaytree.study.checks import things_to_check
 from airwaytree.study.corrections import read_corrections, write_corrections
 from airwaytree.study.loading import LoadedTree, load_trees
@@ -26,6 +26,7 @@ __all__ = [
     "run_study",
     "segmentation_of",
     "things_to_check",
+    "update_study",
     "write_case",
     "write_corrections",
     "write_report",

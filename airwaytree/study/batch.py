@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from airwaytree import __version__
 from airwaytree.errors import IN_PYTHON, InputError
@@ -92,6 +93,36 @@ def run_study(
     return Study(analyzed, _remarks(results, study) + [f"Your changed file is now {path}." for path in moved])
 
 
+def update_study(
+    out: str | Path,
+    *,
+    write_scene: SceneWriter | None = None,
+    progress: Callable[[int, int, str], None] = lambda done, total, message: None,
+) -> Study:
+    """Run the study in `out` again with the cases and settings of its last run, so that it follows new corrections.
+
+    A case that is analyzed again loses its outdated scene.mrb, unless `write_scene` is given.
+    """
+    command = ResultFolder(Path(out)).record.get("study", {}).get("command")
+    if not isinstance(command, dict) or not command.get("bundled"):
+        raise InputError(
+            f"{out} was made by an earlier release, or with your own atlas or model. Give its analyze command again."
+        )
+    cases = [Case(**_restored(case, Case)) for case in command["cases"]]
+    settings = Settings(**_restored(command["settings"], Settings))
+    return run_study(cases, out, settings, report=command["report"], write_scene=write_scene, progress=progress)
+
+
+def _restored(stored: dict[str, Any], kind: type) -> dict[str, Any]:
+    """A dataclass's fields from JSON, which has neither paths nor tuples."""
+
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    paths = [field.name for field in fields(kind) if field.type in (Path, Path | None)]
+    return {key: Path(value) if value and key in paths else frozen(value) for key, value in stored.items()}
+
+
 def _check_output(inputs: Sequence[str | Path | Case], out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give a folder to write the results into.")
@@ -125,6 +156,7 @@ def _remarks(results: list[CaseResult], study: ResultFolder) -> list[str]:
     done = [result for result in results if result.outcome.status == "done"]
     remarks = [f"{result.case.name}: {result.outcome.message}" for result in done if result.outcome.message]
     remarks += [f"Skipped: {r.outcome.message}" for r in results if r.outcome.status == "skipped"]
+    remarks += map(str, study.record.get("study", {}).get("cautions", ()))
     if others := left_out(study, results):
         remarks.append(
             f"{COHORT} leaves out {len(others)} earlier case(s) in {study.path}. Give all the inputs in one "

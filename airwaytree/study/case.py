@@ -26,6 +26,7 @@ class Case:
     labels: str | None = None
     lung_mask: Path | None = None
     height_cm: float | None = None
+    extras: tuple[tuple[str, str], ...] = ()  # its manifest's other columns, for the tables
     problem: str | None = None  # why it cannot be analyzed, where that is clear without opening it
 
     @cached_property

@@ -25,13 +25,21 @@ LABELS = "labels.seg.nrrd"
 SCENE = "scene.mrb"
 REPORT = "report.html"
 CORRECTIONS = "corrections.json"  # the user's own
-CASE_FILES = (TREE, BRANCHES, BIFURCATIONS, STENOSES, LABELS, SCENE, REPORT, CORRECTIONS)
+ROWS = "airwaytree-rows.json"  # for the study's long tables, which must not depend on a CSV that a user may change
+CASE_FILES = (ROWS, TREE, BRANCHES, BIFURCATIONS, STENOSES, LABELS, SCENE, REPORT, CORRECTIONS)
 
 COHORT = "cohort.csv"
 BRONCHI_TABLE = "bronchi.csv"
 REPRODUCIBILITY = "reproducibility.csv"
 COHORT_PAGE = "cohort.html"
-STUDY_FILES = (COHORT, BRONCHI_TABLE, REPRODUCIBILITY, COHORT_PAGE)
+ALL_BRANCHES, GENERATION_TABLE, PATHS, RULE_SHARES = TIDY_TABLES = (
+    "all-branches.csv",
+    "generations.csv",
+    "paths.csv",
+    "rule-shares.csv",
+)
+COMPARISONS = "comparisons.csv"
+STUDY_FILES = (*TIDY_TABLES, COMPARISONS, COHORT, BRONCHI_TABLE, REPRODUCIBILITY, COHORT_PAGE)
 
 RECORD = "airwaytree-record.json"
 KEPT = "kept"

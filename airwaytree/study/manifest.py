@@ -4,6 +4,8 @@ import csv
 import io
 import re
 import unicodedata
+from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 from airwaytree.errors import InputError
@@ -12,6 +14,7 @@ from airwaytree.study.case import Case, name_of
 
 MAX_BYTES = 20_000_000
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "-", ".")  # as R, pandas and spreadsheets write it
+_NOT_GIVEN = set(_MISSING) - {"none", "-"}  # in a column of the user's own, those two may be meant
 _FREE_TEXT = ("case", "visit", "group")  # where such a word may be meant
 _HEADER_WITHIN_ROWS = 20
 _COLUMNS = {
@@ -42,7 +45,8 @@ def read_manifest(path: Path) -> list[Case]:
         for column in cells.keys() & {"subject", "group"}:
             cells[column] = first_spellings.setdefault((column, cells[column].casefold()), cells[column])
         if cells and [_column(cell) for cell in row] != columns:  # joined files repeat their header
-            cases.append(_case(cells, path, line, overfull=any(row[len(header) :])))
+            case = _case(cells, path, line, overfull=any(row[len(header) :]))
+            cases.append(replace(case, extras=_extras(header, row)))
     if not cases:
         raise InputError(f"{path.name} lists no cases. Add a row for each mask below its header.")
     return cases
@@ -84,6 +88,18 @@ def _column(cell: str) -> str | None:
 def _tidied(cell: str) -> str:
     """On one line, and without the ".0" that data frames give whole numbers."""
     return re.sub(r"^(\d+)\.0$", r"\1", cell.replace("\n", " "))
+
+
+def _extras(header: list[str], row: list[str]) -> tuple[tuple[str, str], ...]:
+    """The other columns that have a heading. A repeated heading gets a number."""
+    extras: dict[str, str] = {}
+    for position, (heading, cell) in enumerate(zip_longest(header, row[: len(header)], fillvalue=""), start=1):
+        if heading and not _column(heading):
+            value = re.sub(r"^(-?\d+),(\d{1,2}|\d{4,})$", r"\1.\2", _tidied(cell))  # 1,234 may be either kind of comma
+            extras[f"{heading}_{position}" if heading in extras else heading] = value * (
+                cell.casefold() not in _NOT_GIVEN
+            )
+    return tuple(extras.items())
 
 
 def _case(cells: dict[str, str], manifest: Path, line: int, overfull: bool) -> Case:

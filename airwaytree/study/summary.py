@@ -73,9 +73,8 @@ def bronchus_rows(analysis: Analysis) -> list[Row]:
 
 
 def rule_shares(analysis: Analysis) -> list[float | None]:
-    rules = analysis.rules.rules[analysis.rules.rules >= 0]
-    counts = np.bincount(rules, minlength=len(analysis.model)).tolist()
-    return [round(count / len(rules), 4) if len(rules) else None for count in counts]
+    shares = analysis.rules.central.shares
+    return [None] * len(analysis.model) if shares is None else shares.round(4).tolist()
 
 
 def _size(analysis: Analysis) -> Row:

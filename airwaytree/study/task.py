@@ -12,7 +12,7 @@ from airwaytree.errors import InputError, explained
 from airwaytree.images import NotAMaskError, input_files
 from airwaytree.morphometry.ratios import lung_volume_mm3
 from airwaytree.report import write_report
-from airwaytree.storage import Row
+from airwaytree.storage import Row, as_rows, as_table, read_json, write_json
 from airwaytree.study import folder as names
 from airwaytree.study.analysis import Analysis, analyze
 from airwaytree.study.case import Case, stored_measure
@@ -32,6 +32,7 @@ from airwaytree.study.guard import refuse_to_replace
 from airwaytree.study.outputs import write_files
 from airwaytree.study.settings import Settings
 from airwaytree.study.summary import bronchus_rows, case_row
+from airwaytree.study.tidy import tidy_tables
 from airwaytree.tree import read_stored_tree
 
 SceneWriter = Callable[[Path, Analysis, str], object]  # the file, the analysis and the case's name
@@ -58,7 +59,8 @@ class Task:
 
     def fingerprint(self, inputs: str) -> str:
         """Of all that the results depend on, given a digest of the input files."""
-        given = replace(self.case, source=Path(), lung_mask=None, named=False, scanned=False)  # files may move
+        # Files may move, and only the study's tables show the manifest's other columns.
+        given = replace(self.case, source=Path(), lung_mask=None, named=False, scanned=False, extras=())
         return digest([self.program, given, inputs, corrections_digest(ResultFolder(self.folder))])
 
     def stamp(self) -> str | None:
@@ -70,7 +72,8 @@ class Task:
 
     def has_results(self, fingerprint: str | None) -> bool:
         optional = {names.LABELS: not self.case.is_tree, names.REPORT: self.report, names.SCENE: self.write_scene}
-        wanted = [names.TREE, names.BRANCHES, names.BIFURCATIONS, names.STENOSES, *filter(optional.get, optional)]
+        wanted = [names.TREE, names.BRANCHES, names.BIFURCATIONS, names.STENOSES, names.ROWS]
+        wanted += filter(optional.get, optional)
         return ResultFolder(self.folder).is_current(fingerprint, wanted)
 
     def is_current(self, stamp: str | None) -> bool:
@@ -103,6 +106,11 @@ class CaseResult:
     def bronchi(self) -> list[Row]:
         """Its rows of bronchi.csv."""
         rows = ResultFolder(self.folder).record.get("bronchi", []) if self.succeeded else []
+        return [self.who() | row for row in rows]
+
+    def tidy(self, table: str) -> list[Row]:
+        """Its rows of one of the study's long tables."""
+        rows = as_rows(read_json(self.folder / names.ROWS, "rows", 1)[table]) if self.succeeded else []
         return [self.who() | row for row in rows]
 
 
@@ -160,6 +168,7 @@ def _write(task: Task, staged: Path, analysis: Analysis, lung_volume: float | No
     case = task.case
     header: dict[str, Any] = {"case": case.name, "subject": case.subject, "visit": case.visit, "group": case.group}
     write_files(staged, analysis, header | {"height_cm": analysis.settings.height_cm, "lung_volume_mm3": lung_volume})
+    write_json(staged / names.ROWS, {name: as_table(rows) for name, rows in tidy_tables(analysis).items()})
     with _DRAWING:
         if task.report:
             write_report(staged / names.REPORT, analysis, case.name, lung_volume)
