@@ -6,22 +6,24 @@ To stay short, this compares the engines with one start on 100 trees. For ten st
 
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from airwaytree import rules
 from airwaytree.centerline import extract_tree
 from airwaytree.growth import grow_tree
 from airwaytree.growth.experiments import BASELINE, EXPERIMENTS, FOUR_RULES
 from airwaytree.images import rasterise
 from airwaytree.morphometry import measure_bifurcations
-from airwaytree.rules import fit_rules
 from airwaytree.rules.forest import Forest
 from airwaytree.rules.inference import infer
 from airwaytree.rules.metrics import parameter_errors
 from Testing.rules.cohorts import ONE_RULE, THREE_RULES, cohort, hmmlearn_rows, hmmlearn_twin
 
 SEEDS = range(10)
+fit_rules = partial(rules.fit_rules, resamples=0)  # studies_accuracy checks the intervals
 
 
 def main(data: Path | None, full: bool = False) -> None:
@@ -58,7 +60,7 @@ def selection():
 
 def closed_loop():
     for name, truth in (("baseline", BASELINE), ("four rules", FOUR_RULES)):
-        masks = (rasterise(grow_tree(truth, seed=seed).without_contacts().tree, 0.5) for seed in range(5))
+        masks = (rasterise(grow_tree(truth, seed=seed, human=False).without_contacts().tree, 0.5) for seed in range(5))
         fitted = fit_rules([measure_bifurcations(extract_tree(mask)) for mask in masks], len(truth)).model
         errors = parameter_errors(truth, fitted).means_deg
         result = f"{errors.mean():.2f} degrees on average, {errors.max():.2f} at worst"

@@ -11,8 +11,10 @@ from airwaytree.growth.growing import PAPER_WEIGHTS
 from airwaytree.growth.space import GrowthSpace, Perception, built_in_lungs
 from airwaytree.growth.termination import PRIORS, Terminations
 from airwaytree.images import rasterise, read_mask
+from airwaytree.labeling import name_bronchi
+from airwaytree.labeling.nomenclature import LOBES, SEGMENTS
 from airwaytree.morphometry import measure_bifurcations
-from airwaytree.rules import fit_rules
+from airwaytree.rules import bundled_model, fit_rules
 from airwaytree.rules.emissions import as_measured
 from airwaytree.rules.metrics import parameter_errors
 from Testing.rules.cohorts import THREE_RULES, box_lungs
@@ -43,7 +45,7 @@ def test_draws_follow_the_model(baseline):
 
 
 def test_noise_shifts_the_roll_by_its_size_times_the_depth():
-    grown = grow_tree(BASELINE, noise=2.0)
+    grown = grow_tree(BASELINE, noise=2.0, human=False)
     depths = grown.tree.generations[grown.tree.child_counts > 0][1:]
     shifts = grown.forks.angles[1:, 2] - BASELINE.means_deg[grown.forks.rules[1:], 2]
     assert shifts @ depths / (depths @ depths) == pytest.approx(2, abs=0.1)
@@ -121,7 +123,7 @@ def test_without_contacts_no_two_unrelated_branches_touch():
 
 def test_closed_loop_through_masks_recovers_the_means():
     lungs = built_in_lungs(scale=0.75)
-    masks = (rasterise(grow_tree(BASELINE, lungs, seed).without_contacts().tree, 0.5) for seed in range(3))
+    masks = (rasterise(grow_tree(BASELINE, lungs, seed, human=False).without_contacts().tree, 0.5) for seed in range(3))
     fit = fit_rules([measure_bifurcations(extract_tree(mask)) for mask in masks], 2)
     assert parameter_errors(BASELINE, fit.model).means_deg.max() < 2
 
@@ -140,3 +142,17 @@ def test_termination_weights_of_a_real_tree(real_data):
     lobes = [sitk.ReadImage(folder / f"{lobe}.nii.gz") > 0 for lobe in ("RUL", "RML", "RLL", "LUL", "LLL")]
     seen = observe_terminations(extract_tree(folder / "airway.nii.gz"), read_mask(sitk.NaryMaximum(lobes), "1-"))
     assert seen.accuracy(fit_termination_weights([seen], "gaussian")) > 0.65  # half of all branches end
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_grown_tree_has_five_lobes_and_segmental_bronchi_of_real_calibre(seed):
+    tree = grow_tree(bundled_model(), seed=seed).tree
+    naming = name_bronchi(tree)
+    assert set(naming.lobes) - {None} == set(LOBES)
+    assert (
+        3.5
+        < np.median(
+            [2 * radius for radius, name in zip(tree.mean_radii, naming.names, strict=True) if name in SEGMENTS]
+        )
+        < 6
+    )

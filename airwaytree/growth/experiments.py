@@ -61,7 +61,7 @@ class Experiment:
         """Trees to fit, and others to score on."""
         lung, fitted = built_in_lungs(True, _LUNG_SCALE), min(trees, self.most_trees or trees)
         grown = [
-            grow_tree(self.truth, lung, [seed, index], weights=self.weights, noise=self.noise)
+            grow_tree(self.truth, lung, [seed, index], weights=self.weights, noise=self.noise, human=False)
             for index in range(fitted + max(1, trees // 4))
         ]
         return grown[:fitted], grown[fitted:]

@@ -9,6 +9,7 @@ import numpy as np
 from airwaytree.arrays import Degrees, Floats, Indices, Vectors, unit
 from airwaytree.errors import InputError
 from airwaytree.growth.contacts import clear_branches
+from airwaytree.growth.sample_anatomy import STEMS
 from airwaytree.growth.space import GrowthSpace, Perception
 from airwaytree.growth.termination import Terminations
 from airwaytree.rules.model import RuleModel
@@ -23,6 +24,12 @@ MAX_BRANCHES = 50_000
 LENGTHS_MM = (20.0, 13.0, 11.0, 12.0, 13.0, 13.0, 14.0, 15.0)
 TRACHEA_MM = 90.0
 RADII_MM = (7.0, 4.8, 3.0, 2.0, 1.5, 1.2, 1.0, 0.8)  # from the trachea on; slim, so that narrow forks stay open
+# A human's radius goes by the share of the tips that a branch supplies. This gives lobar bronchi of about 8 mm across,
+# and segmental ones of about 5.
+TRACHEA_RADIUS_MM, RADIUS_EXPONENT = 8.0, 0.4
+# The forks that are steered towards an average adult's, so that every lobe gets its bronchus.
+STEERED = ("RMB", "LMB", "BI", "LUL", "RLL", "LLL")
+_CANDIDATES = 200
 
 
 class DrawnForks(NamedTuple):
@@ -61,11 +68,14 @@ def grow_tree(
     *,
     weights: Sequence[float] = PAPER_WEIGHTS,
     noise: float = 0.0,
+    human: bool = True,
 ) -> GrownTree:
     """Grow a tree in a mask of one lung or both, or in the built-in lungs.
 
     The trachea and main bronchi are placed to suit the lungs. From there, a tip branches for as long as `weights`
     times its features d1 to d4 is positive. `noise` is the paper's drift of the angles, in degrees a generation.
+    A `human` tree has real calibres, and at six central forks it takes, of many draws from the fork's rule, the one
+    that best heads for the lobes. Without that it is the paper's tree, whose every draw counts.
     """
     if len(weights) != 4 or not np.isfinite([*weights, noise]).all():
         raise InputError("Growing needs four finite termination weights and a finite noise.")
@@ -82,6 +92,7 @@ def grow_tree(
     branches, tips, chords = np.array([1, 2]), hila, hila - carina
     normals = np.tile(unit(np.cross(*chords)), (2, 1))
     odds = np.tile(model.start, (2, 1))
+    names = np.array([("RMB" if hilum[0] > carina[0] else "LMB") if human else "" for hilum in hila], dtype=object)
     while len(branches):
         generation = len(features)
         if branches[-1] > MAX_BRANCHES:
@@ -92,17 +103,25 @@ def grow_tree(
         continued.append(forking := features[-1] @ weights > 0)
         drawn_rules = _draw(odds[forking], rng)
         turns = _draw_angles(model, drawn_rules, noise, generation + 1, rng)
-        headings, normals = _turn(unit(chords[forking]), normals[forking], turns)
+        stems, normals, names = unit(chords[forking]), normals[forking], names[forking]
+        lengths = np.full((len(stems), 2), LENGTHS_MM[min(generation, len(LENGTHS_MM) - 1)])
+        sides, children = np.ones(len(stems)), np.full(lengths.shape, "", dtype=object)
+        for fork in np.flatnonzero(np.isin(names, STEERED)):
+            draws = _draw_angles(model, drawn_rules[fork].repeat(_CANDIDATES), noise, generation + 1, rng)
+            turns[fork], sides[fork], children[fork], lengths[fork] = _steered(
+                names[fork], stems[fork], normals[fork], draws
+            )
+        headings, normals = _turn(stems, normals, turns, sides)
 
         rules.append(drawn_rules)
         angles.append(np.column_stack([np.sort(turns[:, :2], axis=1), turns[:, 2]]))
         parents.append(branches[forking].repeat(2))
         branches = branches[-1] + 1 + np.arange(len(headings))
-        chords = headings * LENGTHS_MM[min(generation, len(LENGTHS_MM) - 1)]
+        chords, names = headings * lengths.reshape(-1, 1), children.ravel()
         ends.append(tips := tips[forking].repeat(2, axis=0) + chords)
         odds = model.transition[drawn_rules.repeat(2)]
 
-    tree = _as_tree(np.concatenate(parents), np.concatenate(ends))
+    tree = _as_tree(np.concatenate(parents), np.concatenate(ends), human)
     return GrownTree(
         tree,
         DrawnForks(_fork_parents(tree), np.concatenate(angles), np.concatenate(rules)),
@@ -125,19 +144,35 @@ def _draw_angles(model: RuleModel, rules: Indices, noise: float, depth: int, rng
     return angles
 
 
-def _turn(headings: Vectors, normals: Vectors, angles: Degrees) -> tuple[Vectors, Vectors]:
-    """(2 N, 3) each, the children's headings and the normal of the plane that they share."""
+def _steered(name: str, heading: Vectors, normal: Vectors, draws: Degrees) -> tuple[Degrees, float, list[str], Floats]:
+    """The draw and the side of its roll that come nearest to the average fork, and its children's names and lengths."""
+    start = next(stem.end for stem in STEMS if stem.code == name)
+    children = [stem for stem in STEMS if stem.parent == name]
+    chords = np.subtract([child.end for child in children], start)
+    sides = np.resize([1.0, -1.0], len(draws))
+    headings, _ = _turn(np.tile(heading, (len(draws), 1)), np.tile(normal, (len(draws), 1)), draws, sides)
+    cosines = headings.reshape(-1, 2, 3) @ unit(chords).T  # draw, its child, the average child
+    fits = np.array([np.minimum(cosines[:, 0, first], cosines[:, 1, 1 - first]) for first in (0, 1)])
+    first, best = np.unravel_index(fits.argmax(), fits.shape)
+    order = [first, 1 - first]
+    return draws[best], sides[best], [children[child].code for child in order], np.linalg.norm(chords[order], axis=1)
+
+
+def _turn(headings: Vectors, normals: Vectors, angles: Degrees, sides: Floats) -> tuple[Vectors, Vectors]:
+    """(2 N, 3) each, the children's headings and the normal of their plane. A roll measures the same to either side."""
     first, second, roll = np.radians(angles).T[:, :, None]
-    rolled = np.cos(roll) * normals + np.sin(roll) * np.cross(headings, normals)
+    rolled = np.cos(roll) * normals + sides[:, None] * np.sin(roll) * np.cross(headings, normals)
     sideways = np.cross(rolled, headings)
     children = [np.cos(turn) * headings + np.sin(turn) * sideways for turn in (-first, second)]
     return np.stack(children, axis=1).reshape(-1, 3), rolled.repeat(2, axis=0)
 
 
-def _as_tree(parents: Indices, ends: Vectors) -> Tree:
+def _as_tree(parents: Indices, ends: Vectors, human: bool) -> Tree:
     starts = np.vstack([ends[0] + [0, 0, TRACHEA_MM], ends[parents[1:]]])
     tree = Tree.from_branches(parents, list(np.stack([starts, ends], axis=1)))
-    return replace(tree, radii=np.take(RADII_MM, tree.generations, mode="clip").repeat(2))
+    tips = tree.sum_over_subtrees((tree.child_counts == 0).astype(float))
+    by_tips = (TRACHEA_RADIUS_MM * (tips / tips[0]) ** RADIUS_EXPONENT).clip(min=RADII_MM[-1])
+    return replace(tree, radii=(by_tips if human else np.take(RADII_MM, tree.generations, mode="clip")).repeat(2))
 
 
 def _fork_parents(tree: Tree) -> Indices:
