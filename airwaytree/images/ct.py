@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from airwaytree.arrays import Floats
+from airwaytree.arrays import Floats, Vectors
 from airwaytree.errors import InputError
 from airwaytree.images import files
 from airwaytree.images.choosing import LabelImage
@@ -17,14 +17,23 @@ from airwaytree.images.dicom import is_dicom_seg
 from airwaytree.images.reading import open_image
 from airwaytree.images.runs import holds_grey_values
 from airwaytree.images.series import as_hounsfield, find_series
-from airwaytree.tree import Note
+from airwaytree.tree import Note, Tree
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
-AIR_HU, SOFT_TISSUE_HU = (-1100, -700), (-200, 300)  # air and aerated lung; from fat to blood with contrast
-LEAST_AIR, LEAST_SOFT_TISSUE = 0.01, 0.03  # shares of the voxels; the chest CTs that we tried have 15% or more of each
+AIR_HU = (-1100, -700)  # air and aerated lung
+# Where soft tissue lies if the rescale intercept of -1024 was left out, and lung if it was applied twice.
+SHIFTED_UP_HU, SHIFTED_DOWN_HU = (900, 1150), (-1990, -1550)
+LEAST_AIR, MOST_SHIFTED = 0.0005, 0.05  # of the voxels; the real scans that we tried have 30% air, and under 1% there
 SAMPLE_VOXELS = 200_000
+
+WIDE_RADIUS_MM = 2.5  # wide enough to show as air on thick slices too
+LUMEN_HU, WALL_HU = -500, -700  # halfway from air to tissue; what a blurred wall of half a millimetre reaches
+# Real masks on their own scans have 0.99 and 0.6, or 0.89 and 0.8 if they include the wall. Laid carina on carina over
+# another person's scan, at most 0.8 of the lumen is air. Moved into a lung, under 0.4 of the rays meet a wall.
+LEAST_LUMEN_AIR, LEAST_WALL = 0.83, 0.45
+RAYS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +66,13 @@ class CT:
     def spacing(self) -> Floats:
         """Millimetres from one voxel to the next along i, j, k."""
         return np.linalg.norm(self.ijk_to_ras[:3, :3], axis=0)
+
+    def values_at(self, points: Vectors) -> Floats:
+        """The nearest voxel's value at each RAS point (..., 3), or NaN outside the scan."""
+        to_ijk = np.linalg.inv(self.ijk_to_ras)
+        ijk = np.rint(points @ to_ijk[:3, :3].T + to_ijk[:3, 3]).astype(np.intp)
+        i, j, k = np.moveaxis(ijk.clip(0, np.subtract(self.size, 1)), -1, 0)
+        return np.where(((ijk >= 0) & (ijk < self.size)).all(axis=-1), self.hu[k, j, i], np.nan)
 
 
 def read_ct(source: "sitk.Image | str | Path") -> CT:
@@ -108,17 +124,46 @@ def is_ct(source: "sitk.Image | str | Path") -> bool:
         return False  # reading it as a mask says why
 
 
+def check_belongs(ct: CT, tree: Tree) -> None:
+    """Refuse a CT that does not show this tree's widest airways where the tree has them: as air within a wall."""
+    lumen, wall = _agreement(ct, tree)
+    if lumen < LEAST_LUMEN_AIR or wall < LEAST_WALL:
+        fault = f"only {lumen:.0%} of their lumen is air" if lumen < LEAST_LUMEN_AIR else "they have no walls"
+        raise InputError(
+            f"{ct.source} is not the scan that these airways were segmented from: in it, {fault}. Give that very "
+            "series, and check that the mask has its origin and spacing."
+        )
+
+
+def _agreement(ct: CT, tree: Tree) -> tuple[float, float]:
+    """Around the wider points of a tree: the share of the lumen that is air, and of rays that then meet a wall."""
+    radii = np.nan_to_num(tree.radii)
+    real = ~tree.bridged & ~tree.leaked[tree.point_branches]
+    wide = radii >= min(WIDE_RADIUS_MM, radii.max() / 2) if radii.any() else tree.generations[tree.point_branches] < 3
+    chosen = np.flatnonzero(wide & real if (wide & real).any() else wide)
+    directions = np.random.default_rng(0).normal(size=(len(chosen), RAYS, 3))
+    directions /= np.linalg.norm(directions, axis=2, keepdims=True)
+
+    def along_rays(distances: Floats) -> Floats:
+        return ct.values_at(tree.points[chosen, None] + distances[:, None, None] * directions)
+
+    lumen = along_rays(radii[chosen] / 2) < LUMEN_HU
+    reach = np.where(radii[chosen] > 0, radii[chosen] + 2, 15)
+    wall = np.any([along_rays(share * reach) > WALL_HU for share in np.linspace(0.5, 1, 12)], axis=0)
+    return float(lumen.mean()), float(wall.mean())
+
+
 def _is_dicom_ct(path: Path) -> bool:
     return path.is_dir() or (path.is_file() and files.is_dicom(path) and not is_dicom_seg(path))
 
 
 def _checked(ct: CT) -> CT:
     sample = ct.hu.ravel()[np.random.default_rng(0).integers(ct.hu.size, size=SAMPLE_VOXELS)]
-    air, tissue = (((low <= sample) & (sample <= high)).mean() for low, high in (AIR_HU, SOFT_TISSUE_HU))
-    if air < LEAST_AIR or tissue < LEAST_SOFT_TISSUE:
+    air, *shifted = (((a <= sample) & (sample <= b)).mean() for a, b in (AIR_HU, SHIFTED_UP_HU, SHIFTED_DOWN_HU))
+    if air < LEAST_AIR or max(shifted) > MOST_SHIFTED:
         raise InputError(
-            f"{ct.source} is not a CT in Hounsfield units: its values run from {sample.min()} to {sample.max()}, with "
-            f"no {'air near -1000' if air < LEAST_AIR else 'soft tissue near 0'}. Give the scan as the scanner saved "
-            "it, before any window, shift or normalisation."
+            f"{ct.source} is not a CT in Hounsfield units, with air at -1000 and soft tissue near 0: its values run "
+            f"from {sample.min()} to {sample.max()}. Give the scan as the scanner saved it, before any window, shift "
+            "or normalisation."
         )
     return ct

@@ -1,5 +1,6 @@
 """DICOM files as frames in space, and DICOM SEG files as masks. Nothing that tells who was scanned leaves here."""
 
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -55,11 +56,10 @@ class Frame:
 
 def dicom_start(path: Path) -> bytes:
     """A DICOM file's first bytes, and none for any other file. Its name says nothing, and its preamble is optional."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(META_BYTES)
-    except OSError:
+    if not (path.is_file() and os.access(path, os.R_OK)):
         return b""
+    with path.open("rb") as file:
+        start = file.read(META_BYTES)
     bare = start[:2] in (b"\x02\x00", b"\x08\x00") and b"1.2.840.10008." in start
     return start if start[128:132] == b"DICM" or bare else b""
 

@@ -143,11 +143,19 @@ def dicom_files(path: Path) -> list[Path]:
     """The DICOM files in a folder, to any depth, or the one file given."""
     if not path.is_dir():
         return [path]
-    found = []
-    for folder, inner, names in os.walk(path):
-        inner[:] = [name for name in inner if not name.startswith(".")]
-        found += [Path(folder, name) for name in names if not name.startswith(".")]
-    return sorted(file for file in found if file.is_file() and dicom_start(file))
+    return [file for file in files_below(path, set()) if dicom_start(file)]
+
+
+def files_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """Without hidden ones. A subfolder that may not be opened is given like a file."""
+    visited.add(folder.resolve())  # links may lead in a circle
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if not (path.is_dir() and os.access(path, os.R_OK | os.X_OK)):
+            yield path
+        elif path.resolve() not in visited:
+            yield from files_below(path, visited)
 
 
 def study_of(path: Path) -> int | None:
