@@ -33,8 +33,17 @@ def tree():
 
 @pytest.fixture(scope="module")
 def surface(tree):
+    return surface_of(rasterise(tree, 0.8))
+
+
+def scaled(surface, factors):
+    moved = vtk.vtkTransformPolyDataFilter(transform=vtk.vtkTransform())
+    moved.GetTransform().Scale(factors)
+    return moved(surface)
+
+
+def surface_of(image):
     """In LPS."""
-    image = rasterise(tree, 0.8)
     data = vtk.vtkImageData(dimensions=image.GetSize(), spacing=image.GetSpacing(), origin=image.GetOrigin())
     data.GetPointData().SetScalars(numpy_to_vtk(sitk.GetArrayFromImage(image).ravel().astype("f4"), deep=True))
     contour = vtk.vtkFlyingEdges3D()
@@ -79,9 +88,7 @@ def test_a_surface_gives_its_tree(tmp_path, tree, surface, suffix):
 
 
 def test_a_surface_that_states_its_space(tmp_path, tree, surface):
-    turned = vtk.vtkTransformPolyDataFilter(transform=vtk.vtkTransform())
-    turned.GetTransform().RotateZ(180)
-    mask = read_mask(saved(turned(surface), tmp_path / "a.stl", header="3D Slicer output. SPACE=RAS"))
+    mask = read_mask(saved(scaled(surface, LPS), tmp_path / "a.stl", header="3D Slicer output. SPACE=RAS"))
     assert mask.contains(tree.points).all() and not mask.notes
     assert mask.volume_mm3 == pytest.approx(vtk.vtkMassProperties(input_data=surface).GetVolume(), rel=0.01)
 
@@ -99,10 +106,8 @@ def test_a_surface_with_open_ends(tmp_path, tree, surface):
 
 
 def test_a_surface_in_unknown_units_is_not_measured(tmp_path, surface):
-    in_metres = vtk.vtkTransformPolyDataFilter(transform=vtk.vtkTransform())
-    in_metres.GetTransform().Scale(0.001, 0.001, 0.001)
     with pytest.raises(InputError, match=r"a\.stl does not state its units"):
-        read_mask(saved(in_metres(surface), tmp_path / "a.stl"))
+        read_mask(saved(scaled(surface, [0.001] * 3), tmp_path / "a.stl"))
 
 
 @pytest.mark.parametrize("form", ["paths", "paths from the tips", "tracts", "network"])

@@ -50,7 +50,7 @@ def test_a_folder_scan_skips_what_is_neither_mask_nor_tree(inputs, out):
     for expected in ("done", "current"):
         study = run_study([inputs], out)
         assert statuses(study) == [expected] * 2
-        assert "ct.nii.gz" in study.remarks[0]
+        assert "a.sidecar.json, notes.txt" in study.remarks[0] and "ct.nii.gz is a CT" in study.remarks[1]
     assert statuses(run_study([inputs / "ct.nii.gz"], out)) == ["failed"]
 
 

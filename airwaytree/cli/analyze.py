@@ -24,12 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="INPUT",
-        help="a mask, a tree .json, a folder of them or a manifest .csv",
+        help="a CT or its DICOM folder, a mask, a tree .json, a folder of them or a manifest .csv",
     )
     add("--out", required=True, type=Path, metavar="DIR", help="the folder for the results")
     add("--report", action="store_true", help="also write an HTML page for each case and for the cohort")
     add("--scene", action="store_true", help="also write a Slicer scene for each case")
     add("--lung-mask", type=Path, metavar="FILE", help="a single input's lungs, for the airway-to-lung ratio")
+    add("--ct", type=Path, metavar="CT", help="the scan that a single mask or tree was made from")
     options.add_settings(parser)
     add("--workers", type=options.count, metavar="N", help="cases to analyze at once (default: one a core)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, which must see the same files")
@@ -41,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--scene needs Slicer's libraries. Install airwaytree with its scene extra.")
     atlas_file = arguments.atlas and arguments.atlas.absolute()  # a cluster's workers start elsewhere
     study = run_study(
-        [_with_lungs(arguments)] if arguments.lung_mask else arguments.inputs,
+        [_single_case(arguments)] if arguments.lung_mask or arguments.ct else arguments.inputs,
         arguments.out,
         options.settings(arguments),
         report=arguments.report,
@@ -67,8 +68,10 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if study.failed else 0
 
 
-def _with_lungs(arguments: argparse.Namespace) -> Case:
+def _single_case(arguments: argparse.Namespace) -> Case:
     cases = find_cases(arguments.inputs, arguments.out)
     if len(cases) > 1 or cases[0].source != arguments.inputs[0]:
-        raise InputError("--lung-mask goes with one mask or tree. For more, give a manifest with a lung_mask column.")
-    return replace(cases[0], lung_mask=arguments.lung_mask)
+        raise InputError(
+            "--ct and --lung-mask go with one input. For more, give a manifest with ct or lung_mask columns."
+        )
+    return replace(cases[0], lung_mask=arguments.lung_mask, ct=arguments.ct)

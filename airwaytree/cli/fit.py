@@ -1,7 +1,9 @@
 """`airwaytree fit`: branching rules from masks or trees."""
 
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from airwaytree.cli import console
@@ -53,7 +55,14 @@ def run(arguments: Namespace) -> None:
 
 def _fit(arguments: Namespace) -> None:
     report = console.progress(arguments)
-    cases = load_trees(arguments.inputs, arguments.labels, max(arguments.workers, 0), report, names=False)
+    cases = load_trees(
+        arguments.inputs,
+        arguments.labels,
+        max(arguments.workers, 0),
+        report,
+        names=False,
+        skipped=partial(print, file=sys.stderr),
+    )
     for case in cases:
         tell(case.notes, case.case)
     if arguments.lowest_ratio is not None:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airwaytree import __version__
 from airwaytree.arrays import Indices, listed
-from airwaytree.centerline import Extraction, extract
+from airwaytree.centerline import Extraction
 from airwaytree.height import height_notes
-from airwaytree.images import CT, Lungs, read_mask
+from airwaytree.images import CT, Lungs
 from airwaytree.labeling import Naming, bundled_atlas, name_bronchi
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches
@@ -20,11 +20,17 @@ from airwaytree.storage import Table
 from airwaytree.study.digests import digest
 from airwaytree.study.folder import tree_or_file
 from airwaytree.study.settings import DEFAULTS, Settings
-from airwaytree.study.tree_file import other_settings_notes, read_tree_input, settings_for
+from airwaytree.study.sources import (
+    UNKNOWN_SCAN,
+    Scan,
+    Source,
+    extraction_of_mask,
+    facing_forward,
+    matching_ct,
+    scan_of,
+)
+from airwaytree.study.tree_file import other_settings_notes, read_tree_input, settings_for, stored_scan
 from airwaytree.tree import Correction, Note, Tree, apply_corrections, is_tree_file, with_carina
-
-if TYPE_CHECKING:
-    import SimpleITK as sitk
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +51,7 @@ class Analysis:
     extraction: Extraction | None = None  # only where the input was a mask
     lungs: Lungs | None = None  # from a lung mask or a CT
     ct: CT | None = None  # the input, or the scan that was given beside it
+    scan: Scan = UNKNOWN_SCAN
 
     @cached_property
     def stenoses(self) -> tuple[Stenosis, ...]:
@@ -132,30 +139,45 @@ def analyze_tree(tree: Tree, settings: Settings = DEFAULTS, corrections: Sequenc
 
 
 def analyze(
-    source: "str | Path | sitk.Image", settings: Settings = DEFAULTS, corrections: Sequence[Correction] = ()
+    source: Source,
+    settings: Settings = DEFAULTS,
+    corrections: Sequence[Correction] = (),
+    *,
+    ct: "Source | None" = None,
 ) -> Analysis:
     """Analyze one case, and write nothing.
 
-    source: a mask, as a file or a SimpleITK image; or a tree .json or a case's folder, with its own corrections.
+    source: a mask, as a file or a SimpleITK image; a surface or centerlines; or a tree .json or a case's folder, with
+        its own corrections.
     settings: what to do otherwise than by default.
     corrections: names to pin and branches to delete, such as `read_corrections` gives.
+    ct: the scan that a mask or tree was made from, as `read_ct` takes it. Any other scan is refused.
     """
     if isinstance(source, str | Path) and is_tree_file(path := tree_or_file(Path(source))):
         stored, _ = read_tree_input(path)
         corrections = list(dict.fromkeys([*stored.corrections, *corrections]))
-        analysis = analyze_tree(stored.tree, settings_for(stored, settings), corrections)
-        return analysis.with_notes(other_settings_notes(path, stored, settings))
-    extraction = extract(read_mask(source, settings.labels), settings.root)
-    return replace(analyze_tree(extraction.tree, settings, corrections), extraction=extraction)
+        own = settings_for(stored, settings)
+        analysis = analyze_tree(facing_forward(stored.tree, own), own, corrections)
+        analysis = replace(analysis.with_notes(other_settings_notes(path, stored, settings)), scan=stored_scan(stored))
+    else:
+        extraction = extraction_of_mask(source, settings)
+        scan = Scan(slice_thickness_mm=round(float(extraction.mask.spacing.max()), 3))
+        analysis = replace(analyze_tree(extraction.tree, settings, corrections), extraction=extraction, scan=scan)
+    return analysis if ct is None else _with_ct(analysis, matching_ct(ct, analysis.tree))
+
+
+def _with_ct(analysis: Analysis, ct: CT) -> Analysis:
+    return replace(analysis, ct=ct, scan=scan_of(ct, analysis.scan.segmenter))
 
 
 def provenance(analysis: Analysis) -> dict[str, Any]:
-    """What made a result: the version, the settings, the atlas and the model."""
+    """What made a result: the version, the settings, the segmenter and the scan, the atlas and the model."""
     settings = analysis.settings
     plain = {f.name: getattr(settings, f.name) for f in fields(settings) if f.name not in ("atlas", "model")}
     return {
         "version": __version__,
         "settings": plain | {"root": None if settings.root is None else [float(value) for value in settings.root]},
+        **analysis.scan._asdict(),
         "atlas": _identify(settings.atlas or bundled_atlas(), bundled=settings.atlas is None),
         "model": _identify(analysis.model, bundled=settings.model is None),
     }

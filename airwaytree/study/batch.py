@@ -46,7 +46,7 @@ def run_study(
 ) -> Study:
     """Analyze many cases into the folder `out`, skipping what is up to date. A case that fails stops no other.
 
-    inputs: paths of masks, trees, folders and manifests.
+    inputs: paths of masks, CTs, trees, folders and manifests.
     report, write_scene: whether to write HTML pages, and a function that writes a case's scene.
     workers, scheduler: how many processes do the work, or a Dask scheduler's address. With neither, this one does.
     progress: called with the number of cases done, their total, and a message.
@@ -57,7 +57,8 @@ def run_study(
     refuse_in_starting_worker()
     inputs, out = as_list(inputs), Path(out)
     _check_output(inputs, out)
-    cases = find_cases(inputs, out)
+    skipped: list[str] = []
+    cases = find_cases(inputs, out, skipped.append)
     bundled = [file_digest(path) for path in sorted(_BUNDLED_DATA.rglob("*")) if path.is_file()]
     program = digest([__version__, settings, bundled])
     with locked(out):
@@ -90,7 +91,7 @@ def run_study(
         moved = write_cohort(study, results, settings, report, 0 if lost else workers)
     if lost:
         raise lost
-    return Study(analyzed, _remarks(results, study) + [f"Your changed file is now {path}." for path in moved])
+    return Study(analyzed, skipped + _remarks(results, study) + [f"Your changed file is now {path}." for path in moved])
 
 
 def update_study(

@@ -1,5 +1,6 @@
 """One input of a study, and what is known about it."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from airwaytree.tree import is_tree_file
 @dataclass(frozen=True)
 class Case:
     name: str
-    source: Path  # a mask or a tree .json
+    source: Path  # a mask, a tree, a CT or its DICOM folder
     named: bool = False  # the name was given, rather than taken from the file's
     scanned: bool = False  # found in a folder, so it is skipped if it turns out to be no mask
     subject: str = ""
@@ -25,6 +26,7 @@ class Case:
     group: str = ""
     labels: str | None = None
     lung_mask: Path | None = None
+    ct: Path | None = None  # the scan that a mask or tree was made from
     height_cm: float | None = None
     extras: tuple[tuple[str, str], ...] = ()  # its manifest's other columns, for the tables
     problem: str | None = None  # why it cannot be analyzed, where that is clear without opening it
@@ -36,11 +38,16 @@ class Case:
     def files(self) -> list[Path]:
         """Every file that its results depend on."""
         corrections = [self.source.with_name(CORRECTIONS)] if self.source.name == TREE else []
-        images = [file for path in (self.source, self.lung_mask) if path for file in input_files(path)]
+        images = [file for path in (self.source, self.lung_mask, self.ct) if path for file in input_files(path)]
         return [*images, *filter(Path.exists, corrections)]
 
     def absolute(self) -> "Case":
-        return replace(self, source=self.source.absolute(), lung_mask=self.lung_mask and self.lung_mask.absolute())
+        return replace(
+            self,
+            source=self.source.absolute(),
+            lung_mask=self.lung_mask and self.lung_mask.absolute(),
+            ct=self.ct and self.ct.absolute(),
+        )
 
     def settings(self, of_study: Settings) -> Settings:
         """The study's settings, with this case's own labels and height where it has them."""
@@ -48,7 +55,9 @@ class Case:
 
 
 def name_of(path: Path) -> str:
-    """A file's name without its image or .json suffix."""
+    """A file's name without its image or .json suffix, or a folder's name."""
+    if path.is_dir():
+        return Path(os.path.abspath(path)).name  # noqa: PTH100, since a link is called by its own name
     endings = "|".join(re.escape(ending) for ending in (".json", ".swc", ".dcm", *SURFACE_SUFFIXES, *IMAGE_SUFFIXES))
     return re.sub(f"(?<=.)({endings})$", "", path.name, flags=re.IGNORECASE)
 

@@ -21,6 +21,9 @@ ABOUT_INPUTS = (
     "other-settings",
     "implausible-height",
     "geometry-missing",
+    "series-chosen",
+    "space-assumed",
+    "hollow-filled",
 )
 SHARING_A_STEM = [code for code in SEGMENTS if BRONCHI[code].parent in SEGMENTS]  # usually, so never missed
 MOST_PLACES_LISTED = 5

@@ -98,7 +98,7 @@ def _usable(name: str) -> str:
 
 
 def _content(source: Path) -> str | None:
-    return contents_digest(input_files(source)) if source.is_file() else None
+    return contents_digest(input_files(source)) if os.access(source, os.R_OK) else None
 
 
 def _may_be_one_subject(case: Case, owner: dict[str, object]) -> bool:

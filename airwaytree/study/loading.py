@@ -40,23 +40,26 @@ def load_trees(
     workers: int = 0,
     progress: Callable[[int, int, str], None] | None = None,
     names: bool = True,
+    skipped: Callable[[str], None] = lambda message: None,
 ) -> list[LoadedTree]:
     """The trees of masks, tree files, folders, manifests and earlier results, in a stable order.
 
     `workers` processes share the masks. An input that cannot be used raises an InputError. Without `names`, a corrected
-    tree is not named again.
+    tree is not named again. `skipped` is told what folders held that is no case.
     """
     inputs = as_list(inputs)
-    cases = _told_apart(find_cases(inputs))
+    cases = _told_apart(find_cases(inputs, skipped=skipped))
     masks = sum(not case.is_tree for case in cases)
     loaded: dict[Case, LoadedTree] = {}
     results = run_tasks(partial(_load, labels=labels, names=names), cases, workers if masks > 1 else 0)
     for done, (case, result) in enumerate(results, start=1):
         if isinstance(result, LoadedTree):
             loaded[case] = result
+        elif isinstance(result, NotAMaskError) and case.scanned and not case.is_tree:
+            skipped(f"Skipped: {result}")
         elif isinstance(result, InputError):
             raise result
-        elif result is not None:
+        else:
             raise InputError(f"The worker died on {case.source.name}: {result}")
         if progress:
             progress(done, len(cases), f"Reading {case.name}")
@@ -75,8 +78,8 @@ def _told_apart(cases: list[Case]) -> list[Case]:
     ]
 
 
-def _load(case: Case, labels: str | None, names: bool) -> LoadedTree | InputError | None:
-    """The tree, or why there is none, or None for an image in a folder that is no mask."""
+def _load(case: Case, labels: str | None, names: bool) -> LoadedTree | InputError:
+    """The tree, or why there is none."""
     if case.problem:
         return InputError(case.problem)
     try:
@@ -87,7 +90,7 @@ def _load(case: Case, labels: str | None, names: bool) -> LoadedTree | InputErro
         volume = stored_measure(stored.header, "lung_volume_mm3")
         volume = lung_volume_mm3(case.lung_mask, stored.tree) if case.lung_mask else volume
     except InputError as error:
-        return None if case.scanned and isinstance(error, NotAMaskError) and not case.is_tree else error
+        return error
     return LoadedTree(
         case=case.name,
         subject=case.subject or str(stored.header.get("subject") or case.name),

@@ -22,6 +22,7 @@ _COLUMNS = {
     "subject": ("subject", "subjectid", "patient", "patientid"),
     "visit": ("visit", "timepoint"),
     "mask": ("mask", "airwaymask", "maskpath", "maskfile"),
+    "ct": ("ct", "ctpath", "ctfile", "ctfolder", "dicom", "dicomfolder"),
     "labels": ("labels", "label"),
     "lung_mask": ("lungmask", "lungs", "lungmaskpath", "lungmaskfile"),
     "height": ("height", "heightcm"),
@@ -53,7 +54,7 @@ def read_manifest(path: Path) -> list[Case]:
 
 
 def _header_and_rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The header is the first row with a mask column, and the separator is the one that shows it."""
+    """The header is the first row with a mask or ct column, and the separator is the one that shows it."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path.name} is larger than {MAX_BYTES // 10**6} MB, the limit for a manifest. Split it.")
     try:
@@ -63,11 +64,11 @@ def _header_and_rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]
     for separator in ",;\t|":
         rows = _rows(text, separator, path, strict=False)
         for position, (_, row) in enumerate(rows[:_HEADER_WITHIN_ROWS]):
-            if "mask" in map(_column, row):
+            if {"mask", "ct"} & set(map(_column, row)):
                 if any("\n" in cell for _, cells in rows for cell in cells):
                     _rows(text, separator, path, strict=True)  # a quote that is never closed swallows cases
                 return row, rows[position + 1 :]
-    raise InputError(f"{path.name} has no column named mask. A manifest's columns are: {', '.join(_COLUMNS)}.")
+    raise InputError(f"{path.name} has no column named mask or ct. A manifest's columns are: {', '.join(_COLUMNS)}.")
 
 
 def _rows(text: str, separator: str, path: Path, strict: bool) -> list[tuple[int, list[str]]]:
@@ -107,23 +108,24 @@ def _case(cells: dict[str, str], manifest: Path, line: int, overfull: bool) -> C
         return manifest.parent / cell.replace("\\", "/").replace("\0", "?")
 
     height = _height_cm(cells["height"]) if "height" in cells else None
-    problem = None
+    problem, given = None, cells.get("mask") or cells.get("ct")
     if overfull:
         problem = "it has more cells than the header. Put quotes around any value that holds the separator."
-    elif "mask" not in cells:
-        problem = "it names no mask. Fill in the mask column or remove the row."
+    elif not given:
+        problem = "it names no mask or CT. Fill in the mask or ct column, or remove the row."
     elif not is_possible_height(height):
         problem = f"{cells['height']!r} is not a height in centimetres. Write it like 172, or leave it empty."
-    source = beside_manifest(cells["mask"]) if "mask" in cells else manifest
+    source = beside_manifest(given) if given else manifest
     return Case(
-        name=cells.get("case") or (name_of(source) if "mask" in cells else f"line-{line}"),
+        name=cells.get("case") or (name_of(source) if given else f"line-{line}"),
         source=source,
-        named="case" in cells or "mask" not in cells,
+        named="case" in cells or not given,
         subject=cells.get("subject", ""),
         visit=cells.get("visit", ""),
         group=cells.get("group", ""),
         labels=cells.get("labels"),
         lung_mask=beside_manifest(cells["lung_mask"]) if "lung_mask" in cells else None,
+        ct=beside_manifest(cells["ct"]) if {"mask", "ct"} <= cells.keys() else None,
         height_cm=None if problem else height,
         problem=problem and f"{manifest.name}, line {line}: {problem}",
     )

@@ -9,6 +9,7 @@ from airwaytree.morphometry.ratios import RATIO_COLUMN, airway_to_lung_ratio
 from airwaytree.storage import Row
 from airwaytree.study.analysis import Analysis, provenance
 from airwaytree.study.checks import SHARING_A_STEM, segments_that_are, things_to_check
+from airwaytree.study.sources import Scan
 
 LAST_GENERATION_COLUMN = 12
 NOT_NAMED = "not named"
@@ -32,6 +33,7 @@ def case_columns(rules: int) -> list[str]:
         *(f"diameter_{code}_mm" for code in MAIN_BRONCHI),
         *(f"rule_{rule}_share" for rule in range(rules)),
         *("typicality_log_likelihood_per_bifurcation", "lung_volume_ml", RATIO_COLUMN),
+        *Scan._fields,
         *("version", "labels", "method", "orientation", "height_cm", "root_ras_mm", "atlas", "model"),
     ]
 
@@ -57,6 +59,7 @@ def case_row(analysis: Analysis, lung_volume_mm3: float | None = None) -> Row:
         "typicality_log_likelihood_per_bifurcation": _rounded(analysis.rules.typicality, 4),
         "lung_volume_ml": _rounded(lung_volume_mm3 and lung_volume_mm3 / 1000),
         RATIO_COLUMN: _rounded(ratio, 6),
+        **analysis.scan._asdict(),
         "version": made_by["version"],
         **{key: made_by["settings"][key] for key in ("labels", "method", "orientation", "height_cm")},
         "root_ras_mm": made_by["settings"]["root"] and "({:g}, {:g}, {:g})".format(*made_by["settings"]["root"]),

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from airwaytree.errors import InputError, explained
-from airwaytree.images import NotAMaskError, input_files
+from airwaytree.images import NotAMaskError, input_files, is_ct
 from airwaytree.morphometry.ratios import lung_volume_mm3
 from airwaytree.report import write_report
 from airwaytree.storage import Row, as_rows, as_table, read_json, write_json
@@ -60,7 +60,7 @@ class Task:
     def fingerprint(self, inputs: str) -> str:
         """Of all that the results depend on, given a digest of the input files."""
         # Files may move, and only the study's tables show the manifest's other columns.
-        given = replace(self.case, source=Path(), lung_mask=None, named=False, scanned=False, extras=())
+        given = replace(self.case, source=Path(), lung_mask=None, ct=None, named=False, scanned=False, extras=())
         return digest([self.program, given, inputs, corrections_digest(ResultFolder(self.folder))])
 
     def stamp(self) -> str | None:
@@ -139,6 +139,10 @@ def _run(task: Task) -> Outcome:
     contents = of_files(tuple(case.files()))
     about = {key: getattr(case, key) for key in ("subject", "visit", "group", "height_cm")}
     about |= {"key": task.key, "source": os.path.realpath(case.source)}
+    scan = case.ct or (case.source if not case.is_tree and is_ct(case.source) else None)
+    if scan == case.source and case.scanned:
+        raise NotAMaskError(f"{scan.name} is a CT, in a folder that holds masks. Give it on its own to segment it.")
+    about |= {"ct": scan and os.path.realpath(scan)}
     about |= {"content": of_files(tuple(input_files(case.source)))}  # by which it is known after a move
     if task.has_results(task.fingerprint(contents)):  # the input was only copied or touched
         results.amend({"case": results.record.get("case", {}) | about, "stamp": task.fingerprint(times)})
@@ -149,7 +153,7 @@ def _run(task: Task) -> Outcome:
     moved = gather_corrections(results, entries)
     record: dict[str, Any] = {"case": about | {"applied": as_applied(entries)}}
     record |= {"stamp": task.fingerprint(times), "fingerprint": task.fingerprint(contents)}
-    analysis = analyze(case.source, settings, corrections_in(entries))
+    analysis = analyze(case.source, settings, corrections_in(entries), ct=case.ct)
     lung_volume = _lung_volume(case, analysis)
     record |= {"row": case_row(analysis, lung_volume), "bronchi": bronchus_rows(analysis)}
     messages = [note.message for note in analysis.notes if note.flag in ABOUT_INPUTS]

@@ -8,6 +8,7 @@ from airwaytree.study.case import stored_measure
 from airwaytree.study.corrections import applied_corrections, check_names, deletions_behind, read_corrections
 from airwaytree.study.folder import CORRECTIONS, ResultFolder
 from airwaytree.study.settings import Settings
+from airwaytree.study.sources import Scan
 from airwaytree.tree import Note, StoredTree, read_stored_tree
 
 
@@ -40,6 +41,11 @@ def settings_for(stored: StoredTree, given: Settings) -> Settings:
         orientation=given.orientation or str(earlier.get("orientation") or "") or None,
         height_cm=given.height_cm or stored_measure(earlier, "height_cm"),
     )
+
+
+def stored_scan(stored: StoredTree) -> Scan:
+    segmenter, kernel = (_made_by(stored, key, str) or None for key in ("segmenter", "kernel"))
+    return Scan(segmenter, _made_by(stored, "slice_thickness_mm", float) or None, kernel)
 
 
 def method_of(stored: StoredTree) -> str:
