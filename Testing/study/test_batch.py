@@ -126,7 +126,7 @@ def test_mistakes_in_the_command_are_refused_before_anything_is_written(inputs, 
         assert main(["analyze", str(inputs), "--out", str(out), *mistake]) == 1
         assert len(capsys.readouterr().err.splitlines()) == 1
     (tmp_path / "nothing").mkdir()
-    with pytest.raises(InputError, match="no masks or trees"):
+    with pytest.raises(InputError, match="no masks, CTs or trees"):
         run_study([tmp_path / "nothing"], out)
     assert not out.exists()
 
