@@ -11,10 +11,11 @@ from airwaytree import InputError, Tree
 from airwaytree.cli.main import main
 from airwaytree.images import read_mask
 from airwaytree.labeling.nomenclature import describe
-from airwaytree.morphometry.ratios import RATIO_COLUMN, checked_volume_mm3
+from airwaytree.morphometry.ratios import GENERATIONS_COLUMN, SITES_COLUMN, checked_volume_mm3
 from airwaytree.study import airway_to_lung_ratio, analyze, analyze_tree, load_trees, run_study, segmentation_of
 from airwaytree.study.checks import things_to_check
 from airwaytree.study.summary import bronchus_rows, case_row
+from airwaytree.tree import write_tree
 from Testing.study.helpers import rows_of, save_mask, save_tree
 
 
@@ -46,13 +47,17 @@ def test_the_ratio_is_the_geometric_mean_to_generation_five_over_the_cube_root()
     assert airway_to_lung_ratio(binary_tree(7), 160.0**3) == pytest.approx(16 * 0.75 ** (258 / 63) / 160)
 
 
-def test_the_ratio_of_a_phantoms_masks_reaches_the_table_and_the_fit(tmp_path, out):
+def test_the_ratios_reach_the_table_and_the_fit(tmp_path, out, airways):
+    write_tree(tmp_path / "in/whole.json", airways.tree, header={"lung_volume_mm3": 160**3})
     source, lungs = save_mask(tmp_path / "tubes.nrrd", binary_tree(3), 0.7), save_lungs(tmp_path / "lungs.nii.gz")
-    assert main(["analyze", str(source), "--lung-mask", str(lungs), "--out", str(out)]) == 0
-    (row,) = rows_of(out / "cohort.csv")
-    assert float(row["lung_volume_ml"]) == 4096
-    assert float(row[RATIO_COLUMN]) == pytest.approx(16 * 0.75 ** (34 / 15) / 160, rel=0.02)
-    assert load_trees([out])[0].airway_to_lung_ratio == pytest.approx(float(row[RATIO_COLUMN]), rel=1e-3)
+    assert main(["analyze", str(source), "--lung-mask", str(lungs), "--out", str(tmp_path / "tubes")]) == 0
+    assert main(["analyze", str(tmp_path / "in"), "--out", str(out)]) == 0
+    (short,), (whole,) = rows_of(tmp_path / "tubes/cohort.csv"), rows_of(out / "cohort.csv")
+    assert (float(short["lung_volume_ml"]), short[SITES_COLUMN], short[GENERATIONS_COLUMN]) == (4096, "", "")
+    assert "15 of about 63 branches" in short["ratio_not_measured"] and "ratio-not-measured" in short["flags"]
+    for (loaded,) in load_trees([out]), load_trees([tmp_path / "in"]):
+        assert loaded.airway_to_lung_ratio == pytest.approx(float(whole[GENERATIONS_COLUMN]), rel=1e-3)
+        assert loaded.ratios.named_sites == pytest.approx(float(whole[SITES_COLUMN]), rel=1e-3)
 
 
 @pytest.mark.parametrize("fault", ["one lung", "header lost", "inverted"])
@@ -86,7 +91,6 @@ def test_a_tree_cut_short_says_which_segments_it_cannot_show(analysis, airways):
     cut = analyze_tree(airways.tree.simplified(np.array(airways.columns["lobe"]) != "RML")[0])
     assert case_row(cut)["segments_named"] == 16
     assert any("RB4, RB5" in note.message for note in things_to_check(cut))
-    assert "ratio-from-few-branches" in dict(things_to_check(analyze_tree(binary_tree(3)), 4e6))
 
 
 def test_leaks_and_unforked_joints_are_not_counted():

@@ -98,14 +98,17 @@ def _rule_counts(text: str) -> range:
 
 
 def _with_lowest_ratio(cases: list[LoadedTree], count: int) -> list[LoadedTree]:
-    if lacking := [case.case for case in cases if case.airway_to_lung_ratio is None]:
-        raise InputError(
-            f"--lowest-ratio needs every case's airway-to-lung ratio, and {len(lacking)} have none, such as "
-            f"{lacking[0]}. Give each a lung mask in a manifest."
-        )
     if not 1 <= count <= len(cases):
         raise InputError(f"--lowest-ratio must be from 1 to {len(cases)}, the number of cases.")
-    return sorted(cases, key=lambda case: case.airway_to_lung_ratio or 0)[:count]
+    if all(case.ratios.generations for case in cases):
+        return sorted(cases, key=lambda case: case.ratios.generations or 0)[:count]
+    if lacking := [case for case in cases if case.ratios.named_sites is None]:
+        raise InputError(
+            f"--lowest-ratio needs every case's airway-to-lung ratio, and {len(lacking)} have none, such as "
+            f"{lacking[0].case}. {' '.join(lacking[0].ratios.reasons) or 'Give each a lung mask in a manifest.'}"
+        )
+    print("Selecting by the ratio at named sites, since some cases lack the paper's form.")
+    return sorted(cases, key=lambda case: case.ratios.named_sites or 0)[:count]
 
 
 def _termination(cases: list[LoadedTree], lung: str) -> dict[str, dict]:

@@ -1,33 +1,111 @@
-"""The airway-to-lung ratio. A low one means small airways for the size of the lungs."""
+"""The airway-to-lung ratio: the geometric mean of airway diameters over the cube root of the lung volume.
 
+A low one means small airways for the size of the lungs. It comes in two forms, at named sites and by generation.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from airwaytree.arrays import Floats
+from airwaytree.arrays import Flags, Floats
 from airwaytree.errors import InputError
 from airwaytree.images import Mask, read_lungs
 from airwaytree.morphometry import measure_branches
-from airwaytree.tree import Tree
+from airwaytree.tree import Note, Tree
 
+SITES_COLUMN = "airway_to_lung_ratio_named_sites"
+GENERATIONS_COLUMN = "airway_to_lung_ratio_geomean_diameter_gen0to5_over_cbrt_lung_volume"
+RATIO_COLUMNS = (SITES_COLUMN, GENERATIONS_COLUMN, "ratio_not_measured")
+
+# The 19 sites, with their geometric mean diameters in mm on eight masks of ATM'22, AeroPath and LIDC-IDRI.
+CENTRAL_SITES = {"Trachea": 16.4, "RMB": 13.8, "LMB": 11.2, "BI": 10.1}
+CENTRAL_SITES |= {"RUL": 8.2, "RML": 6.0, "RLL": 7.5, "LUL": 7.9, "LLL": 8.4}
+SEGMENT_SITES = {"RB1": 4.5, "RB4": 3.9, "RB10": 5.0, "LB1+2": 4.7, "LB10": 5.6}
+SUBSEGMENT_SITES = {"RB1": 2.8, "RB4": 2.9, "RB10": 3.4, "LB1+2": 2.9, "LB10": 3.1}
+MOST_SITES_LACKING = 2  # a lobe holds three, and without one the lung volume means something else
 LAST_GENERATION = 5
-LEAST_BRANCHES = 40  # of the 63 that two-way forks give; with fewer, the wide central airways weigh too much
-RATIO_COLUMN = "airway_to_lung_ratio_geomean_diameter_gen0to5_over_cbrt_lung_volume"
+LEAST_BRANCHES = 57  # nine tenths of the 63 that two-way forks give. Each tenth that is missing adds about 6%
+MOST_TOO_THIN = 0.07  # of them. With more, reslicing real masks moved the ratio by over 6%
 _LEAST_LUNG_TO_AIRWAY_VOLUME = 3  # real lungs hold some fifty times their visible airways
 _LEAST_SHARE_OF_TIPS = 0.75  # one lung holds about half of them
 _REACH_MM = 15.0
 
 
+@dataclass(frozen=True)
+class Ratios:
+    """Both forms of the ratio. Each is None where it would be biased, and `reasons` then says why."""
+
+    named_sites: float | None = None  # the default
+    generations: float | None = None  # the branching-rules paper's
+    reasons: tuple[str, ...] = ()
+
+    @property
+    def notes(self) -> list[Note]:
+        """Only the default is worth a flag: the paper's form is empty on most scans with slices of 1 mm or more."""
+        return [Note("ratio-not-measured", self.reasons[0])] if self.reasons and self.named_sites is None else []
+
+    def row(self) -> dict[str, float | str | None]:
+        values = [ratio and round(ratio, 6) for ratio in (self.named_sites, self.generations)]
+        return dict(zip(RATIO_COLUMNS, [*values, " ".join(self.reasons)], strict=True))
+
+
+def measure_ratios(tree: Tree, names: Sequence[str | None], lung_volume_mm3: float) -> Ratios:
+    """Both forms of the ratio, for a tree with a name or None a branch, and the volume of both lungs."""
+    forms = {"at named sites": _at_sites(tree, names), f"to generation {LAST_GENERATION}": _by_generation(tree)}
+    sites, generations = (None if isinstance(mm, str) else mm / lung_volume_mm3 ** (1 / 3) for mm in forms.values())
+    reasons = [f"No airway-to-lung ratio {form}: {why}." for form, why in forms.items() if isinstance(why, str)]
+    return Ratios(sites, generations, tuple(reasons))
+
+
 def airway_to_lung_ratio(tree: Tree, lung_volume_mm3: float) -> float | None:
-    """The geometric mean of the diameters from the trachea to generation 5, over the cube root of the lung volume."""
-    diameters = ratio_diameters(tree)
-    return float(np.exp(np.log(diameters).mean()) / np.cbrt(lung_volume_mm3)) if len(diameters) else None
+    """The paper's form, over all branches down to generation 5, which needs no names. None where it would be biased."""
+    return measure_ratios(tree, [None] * len(tree), lung_volume_mm3).generations
 
 
-def ratio_diameters(tree: Tree) -> Floats:
-    simple, _ = tree.simplified()
-    diameters = measure_branches(simple).diameters
-    return diameters[(simple.generations <= LAST_GENERATION) & ~simple.leaked & (diameters > 0)]
+def _diameters(tree: Tree) -> tuple[Floats, Flags]:
+    """(B,) diameters, and which are too thin to be given by themselves. Leaving those out would raise a mean."""
+    diameters = measure_branches(replace(tree, sections=None)).diameters
+    return np.where(tree.leaked | ~(diameters > 0), np.nan, diameters), np.isnan(measure_branches(tree).diameters)
+
+
+def _at_sites(tree: Tree, names: Sequence[str | None]) -> float | str:
+    """The geometric mean diameter in mm, or why there is none."""
+    if not any(names):
+        return "the bronchi have no names"
+    diameters, too_thin = _diameters(tree)
+    codes = np.where(np.isfinite(diameters), np.array(names, dtype=object), None)
+    if "LB1+2" not in codes:
+        codes[codes == "LB1"] = "LB1+2"
+    sites = {code: (codes == code, usual) for code, usual in (CENTRAL_SITES | SEGMENT_SITES).items()}
+    for code, usual in SUBSEGMENT_SITES.items():
+        sites[f"the subsegments of {code}"] = np.isin(codes, [code + letter for letter in "abc"]), usual
+    if len(lacking := [site for site, (own, _) in sites.items() if not own.any()]) > MOST_SITES_LACKING:
+        return f"there is no diameter for {', '.join(lacking)}"
+    if len(thin := [code for code in SEGMENT_SITES if too_thin[codes == code].all()]) > len(SEGMENT_SITES) / 2:
+        return f"the voxels are too coarse for {', '.join(thin)}"
+    # Against its usual size, so that a site that is lacking counts as being in proportion with the rest.
+    sizes = [diameters[own].mean() / usual for own, usual in sites.values() if own.any()]
+    return _geometric_mean(sizes) * _geometric_mean([usual for _, usual in sites.values()])
+
+
+def _by_generation(tree: Tree) -> float | str:
+    """The geometric mean diameter in mm, or why there is none."""
+    if tree.leaked[0]:
+        return "the mask has leaked"
+    tree, _ = tree.simplified(~tree.leaked)
+    diameters, too_thin = _diameters(tree)
+    counted = tree.generations <= LAST_GENERATION
+    if counted.sum() < LEAST_BRANCHES:
+        return f"the tree stops short, with {counted.sum()} of about 63 branches"
+    if too_thin[counted].mean() > MOST_TOO_THIN:
+        return f"{too_thin[counted].sum()} of its {counted.sum()} branches have no measurable diameter"
+    return _geometric_mean(diameters[counted & np.isfinite(diameters)])
+
+
+def _geometric_mean(values: Sequence[float] | Floats) -> float:
+    return float(np.exp(np.log(values).mean()))
 
 
 def lung_volume_mm3(path: Path, tree: Tree) -> float:

@@ -6,12 +6,11 @@ from matplotlib.colors import to_hex
 
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI
-from airwaytree.morphometry.ratios import RATIO_COLUMN
 from airwaytree.report.calibre import profiles_figure
 from airwaytree.report.dendrogram import dendrogram_figure
 from airwaytree.report.pages import write_page
 from airwaytree.report.picture import tree_figure
-from airwaytree.study.analysis import Analysis
+from airwaytree.study.analysis import Analysis, ratios_of
 from airwaytree.study.checks import ROUTINE, things_to_check
 from airwaytree.study.segmentation import LEAK_RGB
 from airwaytree.study.summary import NOT_NAMED, bronchus_rows, case_row, rule_shares
@@ -25,7 +24,7 @@ def write_case_page(path: Path, analysis: Analysis, case: str, lung_volume_mm3: 
         "case.html",
         case=case or (analysis.extraction.mask.source if analysis.extraction else ""),
         row=row,
-        ratio=row[RATIO_COLUMN],
+        ratios=ratios_of(analysis, lung_volume_mm3),
         stenoses=analysis.stenoses,
         profiles=profiles_figure(analysis) if analysis.stenoses else None,
         checks=[note for note in things_to_check(analysis, lung_volume_mm3) if note.flag != "stenosis"],

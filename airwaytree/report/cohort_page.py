@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from airwaytree.arrays import Floats
-from airwaytree.morphometry.ratios import RATIO_COLUMN
+from airwaytree.morphometry.ratios import SITES_COLUMN
 from airwaytree.report.differences import contrasts
 from airwaytree.report.pages import write_page
 from airwaytree.storage import Row
@@ -37,7 +37,7 @@ MEASURES = [
     Measure("diameter_Trachea_mm", "Trachea diameter (mm)", 1, 0.5),
     Measure("segments_named", "Segments named", 0, 1),
     Measure("typicality_log_likelihood_per_bifurcation", "Typicality", 2, 0.05),
-    Measure(RATIO_COLUMN, "Airway-to-lung ratio", 4, 0.0005),
+    Measure(SITES_COLUMN, "Airway-to-lung ratio", 4, 0.0005),
 ]
 
 

@@ -3,7 +3,7 @@
 from airwaytree.morphometry.ratios import airway_to_lung_ratio
 from airwaytree.planning.route import Route, find_route
 from airwaytree.report import write_report
-from airwaytree.study.analysis import Analysis, analyze, analyze_tree
+from airwaytree.study.analysis import Analysis, analyze, analyze_tree, ratios_of
 from airwaytree.study.batch import run_study, update_study
 from airwaytree.study.checks import things_to_check
 from airwaytree.study.corrections import read_corrections, write_corrections
@@ -22,6 +22,7 @@ __all__ = [
     "analyze_tree",
     "find_route",
     "load_trees",
+    "ratios_of",
     "read_corrections",
     "run_study",
     "segmentation_of",

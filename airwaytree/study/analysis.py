@@ -14,6 +14,7 @@ from airwaytree.images import CT, Lungs
 from airwaytree.labeling import Naming, bundled_atlas, name_bronchi
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches
+from airwaytree.morphometry.ratios import Ratios, measure_ratios
 from airwaytree.morphometry.stenoses import Stenosis, find_stenoses
 from airwaytree.rules import RuleAssignment, RuleModel, assign_rules, bundled_model
 from airwaytree.storage import Table
@@ -168,6 +169,12 @@ def analyze(
 
 def _with_ct(analysis: Analysis, ct: CT) -> Analysis:
     return replace(analysis, ct=ct, scan=scan_of(ct, analysis.scan.segmenter))
+
+
+def ratios_of(analysis: Analysis, lung_volume_mm3: float | None = None) -> Ratios:
+    """The airway-to-lung ratios, for this volume of both lungs or else the analysis's own. Empty without one."""
+    volume = lung_volume_mm3 or (analysis.lungs.volume_mm3 if analysis.lungs else None)
+    return measure_ratios(analysis.tree, analysis.naming.names, volume) if volume else Ratios()
 
 
 def provenance(analysis: Analysis) -> dict[str, Any]:

@@ -5,9 +5,8 @@ import numpy as np
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI, SEGMENTS
 from airwaytree.labeling.patterns import NOT_ASSESSABLE, NOT_FOUND
-from airwaytree.morphometry.ratios import LEAST_BRANCHES, ratio_diameters
 from airwaytree.morphometry.stenoses import stenosis_notes
-from airwaytree.study.analysis import Analysis
+from airwaytree.study.analysis import Analysis, ratios_of
 from airwaytree.tree import Note
 
 ROUTINE = ("cavities-filled", "islands-left-out", "loops-cut", "spurs-pruned")  # most masks need these repairs
@@ -44,10 +43,7 @@ def things_to_check(analysis: Analysis, lung_volume_mm3: float | None = None) ->
         message = f"Not assessable, because the segmentation stops short of them: {', '.join(beyond)}."
         notes.append(Note("segments-not-assessable", message))
     notes += abrupt_end_notes(analysis)
-    if lung_volume_mm3 and (count := len(ratio_diameters(analysis.tree))) < LEAST_BRANCHES:
-        message = f"The airway-to-lung ratio rests on only {count} branches, so it is likely to be too high."
-        notes.append(Note("ratio-from-few-branches", message))
-    return notes
+    return notes + ratios_of(analysis, lung_volume_mm3).notes
 
 
 def segments_that_are(presence: str, analysis: Analysis) -> list[str]:

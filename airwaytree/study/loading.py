@@ -9,14 +9,15 @@ from pathlib import Path
 from airwaytree.centerline import extract_tree
 from airwaytree.errors import InputError
 from airwaytree.images import NotAMaskError
+from airwaytree.labeling import name_bronchi
 from airwaytree.labeling.nomenclature import BRONCHI, lineage, parse
 from airwaytree.labeling.pins import consistent_pins
-from airwaytree.morphometry.ratios import airway_to_lung_ratio, lung_volume_mm3
+from airwaytree.morphometry.ratios import Ratios, lung_volume_mm3, measure_ratios
 from airwaytree.study.analysis import analyze_tree
 from airwaytree.study.case import Case, stored_measure
 from airwaytree.study.inputs import Inputs, as_list, find_cases
 from airwaytree.study.settings import Settings
-from airwaytree.study.tree_file import method_of, read_tree_input, settings_for, used_own_atlas
+from airwaytree.study.tree_file import atlas_of, method_of, read_tree_input, settings_for, used_own_atlas
 from airwaytree.study.workers import run_tasks
 from airwaytree.tree import Note, StoredTree, apply_corrections
 
@@ -30,8 +31,13 @@ class LoadedTree:
     source: Path
     lung_mask: Path | None
     stored: StoredTree  # with its corrections applied; a mask's has no columns
-    airway_to_lung_ratio: float | None  # where there is a lung mask, or was one
+    ratios: Ratios  # empty unless there is a lung mask, or was one
     notes: tuple[Note, ...] = ()  # what the user should hear about a tree file
+
+    @property
+    def airway_to_lung_ratio(self) -> float | None:
+        """The paper's form."""
+        return self.ratios.generations
 
 
 def load_trees(
@@ -99,9 +105,17 @@ def _load(case: Case, labels: str | None, names: bool) -> LoadedTree | InputErro
         source=case.source,
         lung_mask=case.lung_mask,
         stored=stored,
-        airway_to_lung_ratio=airway_to_lung_ratio(stored.tree, volume) if volume else None,
+        ratios=measure_ratios(stored.tree, _names(stored), volume) if volume else Ratios(),
         notes=tuple(notes),
     )
+
+
+def _names(stored: StoredTree) -> list[str | None]:
+    """Those that this program gave the tree, or else would give it."""
+    if atlas_of(stored) and "name" in stored.columns:
+        return stored.columns["name"]
+    orientation = settings_for(stored, Settings()).orientation or "header"
+    return name_bronchi(stored.tree, orientation=orientation).names
 
 
 def read_corrected_tree(path: Path, names: bool = True) -> tuple[StoredTree, list[Note]]:

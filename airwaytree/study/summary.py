@@ -5,9 +5,9 @@ import numpy as np
 from airwaytree.arrays import Flags
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES, SEGMENTS
 from airwaytree.labeling.patterns import NOT_FOUND, PRESENT
-from airwaytree.morphometry.ratios import RATIO_COLUMN, airway_to_lung_ratio
+from airwaytree.morphometry.ratios import RATIO_COLUMNS
 from airwaytree.storage import Row
-from airwaytree.study.analysis import Analysis, provenance
+from airwaytree.study.analysis import Analysis, provenance, ratios_of
 from airwaytree.study.checks import SHARING_A_STEM, segments_that_are, things_to_check
 from airwaytree.study.sources import Scan
 
@@ -32,7 +32,7 @@ def case_columns(rules: int) -> list[str]:
         *_STENOSIS_COLUMNS,
         *(f"diameter_{code}_mm" for code in MAIN_BRONCHI),
         *(f"rule_{rule}_share" for rule in range(rules)),
-        *("typicality_log_likelihood_per_bifurcation", "lung_volume_ml", RATIO_COLUMN),
+        *("typicality_log_likelihood_per_bifurcation", "lung_volume_ml", *RATIO_COLUMNS),
         *Scan._fields,
         *("version", "labels", "method", "orientation", "height_cm", "root_ras_mm", "atlas", "model"),
     ]
@@ -42,7 +42,6 @@ def case_row(analysis: Analysis, lung_volume_mm3: float | None = None) -> Row:
     made_by, naming = provenance(analysis), analysis.naming
     bronchi = {row["bronchus"]: row for row in bronchus_rows(analysis)}
     segments = [bronchi[code] for code in SEGMENTS if bronchi[code]["stems"]]
-    ratio = airway_to_lung_ratio(analysis.tree, lung_volume_mm3) if lung_volume_mm3 else None
     return {
         "reason": naming.withheld,
         "flags": "; ".join(dict.fromkeys(note.flag for note in things_to_check(analysis, lung_volume_mm3))),
@@ -58,7 +57,7 @@ def case_row(analysis: Analysis, lung_volume_mm3: float | None = None) -> Row:
         **{f"rule_{rule}_share": share for rule, share in enumerate(rule_shares(analysis))},
         "typicality_log_likelihood_per_bifurcation": _rounded(analysis.rules.typicality, 4),
         "lung_volume_ml": _rounded(lung_volume_mm3 and lung_volume_mm3 / 1000),
-        RATIO_COLUMN: _rounded(ratio, 6),
+        **ratios_of(analysis, lung_volume_mm3).row(),
         **analysis.scan._asdict(),
         "version": made_by["version"],
         **{key: made_by["settings"][key] for key in ("labels", "method", "orientation", "height_cm")},
