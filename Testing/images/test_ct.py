@@ -24,6 +24,13 @@ def assert_is(ct, hu=HU, grid=GRID):
     np.testing.assert_allclose(ct.ijk_to_ras, grid, atol=1e-3)
 
 
+def compress(dataset, plane, syntax, scratch):
+    sitk.WriteImage(sitk.GetImageFromArray(plane), scratch / "a.dcm", useCompression=True, compressor=syntax)
+    packed = pydicom.dcmread(scratch / "a.dcm")
+    assert packed.file_meta.TransferSyntaxUID.is_compressed
+    dataset["PixelData"], dataset.file_meta = packed["PixelData"], packed.file_meta
+
+
 def refusal(source):
     with pytest.raises(InputError) as error:
         read_ct(source)
@@ -70,10 +77,7 @@ def test_compressed_pixels(tmp_path, syntax):
         elif syntax == "JPEGLS":
             dataset.compress(uid.JPEGLSLossless)
         elif syntax.startswith("JPEG"):
-            sitk.WriteImage(sitk.GetImageFromArray(plane), tmp_path / "a.dcm", useCompression=True, compressor=syntax)
-            packed = pydicom.dcmread(tmp_path / "a.dcm")
-            assert packed.file_meta.TransferSyntaxUID.is_compressed
-            dataset["PixelData"], dataset.file_meta = packed["PixelData"], packed.file_meta
+            compress(dataset, plane, syntax, tmp_path)
         elif syntax == "deflated":
             dataset.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
     write_slices(folder, slices)
@@ -181,12 +185,10 @@ def test_images(tmp_path, name):
     assert not is_ct(source((HU > 0).astype("u1")))
 
 
-@pytest.mark.parametrize("kind", ["slice", "JPEG-LS slice", "seg"])
+@pytest.mark.parametrize("kind", ["slice", "seg"])
 def test_fuzzed_dicom_gives_a_result_or_a_refusal(tmp_path, kind):
     rng, slices = np.random.default_rng(0), ct_slices(HU[:10, :8, :8], GRID)
     seg = write_seg(tmp_path / "seg.dcm", (HU[:10, :8, :8] > 0).astype("u1"), slices, ["airway"])
-    if kind == "JPEG-LS slice":
-        slices[3].compress(uid.JPEGLSLossless)
     folder = write_slices(tmp_path / "scan", slices[:3] + slices[4:])
     shutil.move(write_slices(tmp_path / "one", slices[3:4]) / "IM0", folder / "damaged")
     read, source, path = (read_mask, seg, seg) if kind == "seg" else (read_ct, folder, folder / "damaged")
@@ -197,3 +199,13 @@ def test_fuzzed_dicom_gives_a_result_or_a_refusal(tmp_path, kind):
         path.write_bytes(damaged.tobytes()[: rng.choice([len(content)] * 5 + [rng.integers(len(content))])])
         opened += read_or_refuse(read, source) is not None
     assert 0 < opened < 40
+
+
+@pytest.mark.parametrize(("marker", "offset", "damage"), [(b"\xff\xc3", 4, b"\x7f"), (b"\xff\xda", 300, b"\xff\xd9")])
+def test_damaged_jpeg_data_is_refused(tmp_path, marker, offset, damage):
+    slices = ct_slices(HU, GRID, intercept=0)
+    compress(slices[5], HU[5], "JPEG", tmp_path)
+    content = slices[5].PixelData
+    place = content.index(marker) + offset
+    slices[5].PixelData = content[:place] + damage + content[place + len(damage) :]
+    assert "damaged DICOM data" in refusal(write_slices(tmp_path / "ct", slices))

@@ -16,6 +16,8 @@ from scipy.spatial.transform import Rotation
 from airwaytree import InputError, extract_tree
 from airwaytree.centerline import extract
 from airwaytree.images import Segment, read_lungs, read_mask, write_masks, write_nifti, write_segmentation
+from airwaytree.study import analyze
+from airwaytree.study.summary import case_row
 from Testing.centerline.phantoms import random_tubes, voxelise
 from Testing.images.dicom_files import ct_slices, write_seg
 
@@ -207,3 +209,17 @@ def test_what_we_write_is_read_by_others(tmp_path):
     write_masks(path, {Segment(1, "airway", (1, 1, 1)): parts[0], Segment(2, "left lung", (1, 1, 1)): parts[1]})
     np.testing.assert_array_equal(np.flatnonzero(sitk.GetArrayFromImage(sitk.ReadImage(path)) == 2), parts[1].voxels)
     assert [len(read_mask(path)), len(read_lungs(path))] == list(map(len, parts))
+
+
+@pytest.mark.parametrize(
+    ("names", "branches", "diameter_mm", "volume_ml"),
+    [
+        ("airway-and-nodule.dcm skewed.nii.gz label-table.nii.gz nnunet/case.nii.gz hollow.nii.gz", 225, 16.2, 51.3),
+        ("sform-only.nii.gz las.nrrd tilt.nii.gz tilt.nrrd", 334, 15.6, 49.4),
+    ],
+)
+def test_real_files(real_data, names, branches, diameter_mm, volume_ml):
+    for name in names.split():
+        row = case_row(analyze(real_data / "other-tools" / name))
+        found = [row[key] for key in ("total_airway_count", "diameter_Trachea_mm", "lumen_volume_ml", "segments_named")]
+        assert found == pytest.approx([branches, diameter_mm, volume_ml, 18], rel=0.03), name

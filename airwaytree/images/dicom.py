@@ -1,10 +1,13 @@
 """DICOM files as frames in space, and DICOM SEG files as masks. Nothing that tells who was scanned leaves here."""
 
 import os
+import subprocess
+import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import groupby, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -24,6 +27,13 @@ SAME_PLACE_MM = 0.02
 _PIXEL_MODULE = (
     "SamplesPerPixel PhotometricInterpretation Rows Columns BitsAllocated BitsStored HighBit PixelRepresentation"
 )
+_DECODER = """
+import sys, SimpleITK as sitk
+for number in range(int(sys.argv[1])):
+    image = sitk.ReadImage(f"{number}.dcm", imageIO="GDCMImageIO")
+    sys.stdout.buffer.write(sitk.GetArrayViewFromImage(image).astype("i4").tobytes())
+    sys.stdout.buffer.flush()
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +49,10 @@ class Frame:
         """An attribute from the functional group of this name, or else from the file's top level."""
         holders = [*(item for groups in self.groups for item in groups.get(group) or ()), self.dataset]
         return next((value for holder in holders if (value := holder.get(keyword)) not in (None, "")), None)
+
+    @property
+    def is_jpeg(self) -> bool:
+        return str(self.dataset.file_meta.TransferSyntaxUID).startswith("1.2.840.10008.1.2.4.")
 
     @property
     def position(self) -> Floats:
@@ -102,26 +116,45 @@ def frames_of(path: Path, dataset: Any) -> list[Frame]:
 
 
 def stored_pixels(frames: Sequence[Frame], source: str) -> Iterator[np.ndarray]:
-    """Each frame's [row, column] values, before any rescaling. Only one file's pixels are held at a time."""
+    """Each frame's [row, column] values, before any rescaling."""
     from pydicom.pixels import pixel_array
 
-    held: Any = None
-    for frame in frames:
-        with refusing_bad_dicom(source):
-            dataset = frame.dataset
-            if held is None or held.filename != dataset.filename:
-                held = dataset[:]  # a copy, so that the pixels go with it
-                held.file_meta, held.filename = dataset.file_meta, dataset.filename
-            syntax = dataset.file_meta.TransferSyntaxUID
-            is_jpeg = syntax.startswith("1.2.840.10008.1.2.4.")
-            pixels = _decoded(held, frame.index) if is_jpeg else pixel_array(held, index=frame.index, raw=True)
-        yield pixels
+    with closing(_decoded([frame for frame in frames if frame.is_jpeg])) as decoded:
+        others = _with_pixels([frame for frame in frames if not frame.is_jpeg])
+        for frame in frames:
+            with refusing_bad_dicom(source):
+                pixels = next(decoded) if frame.is_jpeg else pixel_array(next(others)[1], index=frame.index, raw=True)
+            yield pixels
 
 
-def _decoded(dataset: Any, index: int) -> np.ndarray:
-    """pydicom needs a plugin for each kind of JPEG, and SimpleITK has them all. It is given the pixels alone."""
+def _with_pixels(frames: Sequence[Frame]) -> Iterator[tuple[Frame, Any]]:
+    """Each frame with its file read afresh, so that only one file's pixels are held at a time."""
+    for path, own in groupby(frames, lambda frame: frame.path):
+        yield from zip(own, repeat(read_dataset(path)))
+
+
+def _decoded(frames: Sequence[Frame]) -> Generator[np.ndarray, None, None]:
+    """pydicom needs a plugin for each kind of JPEG, and SimpleITK has them all.
+
+    It runs in a process of its own, because damaged data can crash it, and is given the pixels alone.
+    """
+    with TemporaryDirectory() as folder, Path(folder, "complaints").open("w+b") as complaints:
+        for number, (frame, dataset) in enumerate(_with_pixels(frames)):
+            _bare_frame(dataset, frame.index).save_as(Path(folder, f"{number}.dcm"), enforce_file_format=True)
+        command = [sys.executable, "-c", _DECODER, str(len(frames))]
+        paths = os.environ | {"PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))}
+        with subprocess.Popen(command, cwd=folder, env=paths, stdout=subprocess.PIPE, stderr=complaints) as decoder:
+            assert decoder.stdout
+            for frame in frames:
+                shape = frame.dataset.Rows, frame.dataset.Columns
+                pixels = np.frombuffer(decoder.stdout.read(4 * shape[0] * shape[1]), np.int32).reshape(shape)
+                if b"Corrupt JPEG" in Path(folder, "complaints").read_bytes():  # and yet it gives an image
+                    raise ValueError("corrupt JPEG data")
+                yield pixels
+
+
+def _bare_frame(dataset: Any, index: int) -> Any:
     import pydicom
-    import SimpleITK as sitk
     from pydicom.encaps import encapsulate, get_frame
 
     bare = pydicom.Dataset()
@@ -132,10 +165,7 @@ def _decoded(dataset: Any, index: int) -> np.ndarray:
     bare.add_new("PixelData", "OB", encapsulate([get_frame(dataset.PixelData, index, number_of_frames=count)]))
     bare.ensure_file_meta()
     bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
-    with TemporaryDirectory() as folder:
-        bare.save_as(Path(folder, "frame.dcm"), enforce_file_format=True)
-        image = sitk.ReadImage(str(Path(folder, "frame.dcm")), imageIO="GDCMImageIO")
-    return sitk.GetArrayFromImage(image).reshape(dataset.Rows, dataset.Columns)
+    return bare
 
 
 def normal_of(axes: Vectors) -> Floats:

@@ -257,5 +257,5 @@ def _volumes(slices: list[Slice], source: str) -> list[Series]:
 
 
 def _are_copies(slices: list[Slice], repeats: np.ndarray, source: str) -> bool:
-    pairs = (stored_pixels([slices[index - 1].frame, slices[index].frame], source) for index in repeats)
-    return all(np.array_equal(one, other) for one, other in pairs)
+    pixels = stored_pixels([slices[index - before].frame for index in repeats for before in (1, 0)], source)
+    return all(np.array_equal(one, next(pixels)) for one in pixels)

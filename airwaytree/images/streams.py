@@ -5,6 +5,7 @@ header lacks, drops a sheared one, holds the whole image twice, and on Windows o
 """
 
 import bz2
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
@@ -20,7 +21,7 @@ from airwaytree.images.runs import CHUNK_VOXELS
 from airwaytree.tree import Note
 
 SPACING_RANGE_MM = (0.001, 100.0)  # from micro-CT to far beyond any slice
-BLOCK_BYTES = 1 << 16
+BLOCK_BYTES, PART_BYTES = 1 << 14, 1 << 16  # read and unpacked at a time; larger parts leave the cache
 ZLIB_OR_GZIP = 32 + 15  # zlib's code for telling the two apart by their first bytes
 GZIP_MAGIC = b"\x1f\x8b"
 
@@ -96,8 +97,10 @@ def stream_values(source: str, streams: Sequence[Stream], dtype: np.dtype, count
                     yield np.array(file.read().split()[:share], dtype=float).reshape(share)
                     continue
                 for start in range(0, share, CHUNK_VOXELS):
-                    wanted = min(CHUNK_VOXELS, share - start)
-                    yield np.frombuffer(file.read(wanted * dtype.itemsize), dtype, wanted)
+                    chunk = np.empty(min(CHUNK_VOXELS, share - start), dtype)
+                    if file.readinto(chunk.view(np.uint8).data) < chunk.nbytes:
+                        raise EOFError
+                    yield chunk
                 while stream.encoding != "raw" and file.read(CHUNK_VOXELS):  # the checksum is at the end
                     pass
 
@@ -116,7 +119,7 @@ def unpacked(stream: Stream, length: int = 0) -> Iterator[Any]:
         yield file
 
 
-class _Inflated:
+class _Inflated(io.RawIOBase):
     """Reads zlib data, which gzip's file objects cannot, and gzip data of one member or more."""
 
     def __init__(self, file: BinaryIO) -> None:
@@ -125,10 +128,10 @@ class _Inflated:
         self.file, self.zlib = file, zlib_ng
         self.member = zlib_ng.decompressobj(ZLIB_OR_GZIP)
 
-    def read(self, count: int) -> bytes:
+    def readinto(self, buffer: Any) -> int:
         damage: Any = self.zlib.error  # its stub does not call it an exception
-        parts = []
-        while count:
+        done = 0
+        while done < len(buffer):
             if self.member.eof:
                 self.file.seek(-len(self.member.unused_data), 1)
                 if (block := self.file.read(len(GZIP_MAGIC))) != GZIP_MAGIC:
@@ -138,10 +141,11 @@ class _Inflated:
             else:
                 block = self.member.unconsumed_tail or self.file.read(BLOCK_BYTES)
             try:
-                parts.append(self.member.decompress(block, count))
+                part = self.member.decompress(block, min(len(buffer) - done, PART_BYTES))
             except damage as error:
                 raise ValueError(error) from error
-            if not (block or parts[-1] or self.member.eof):
+            if not (block or part or self.member.eof):
                 raise EOFError
-            count -= len(parts[-1])
-        return b"".join(parts)
+            buffer[done : done + len(part)] = part
+            done += len(part)
+        return done
