@@ -2,15 +2,13 @@ cmake_minimum_required(VERSION 3.20)
 
 project(AirwayTreeAnalysis)
 
-# THE REPOSITORY'S URL IS NOT SET YET. Its one home is "scm_url" in Resources/AirwayTreeAnalysis.json.
-file(READ "${CMAKE_CURRENT_SOURCE_DIR}/Resources/AirwayTreeAnalysis.json" index_entry)
-string(JSON repository_url GET "${index_entry}" scm_url)
-
-set(EXTENSION_HOMEPAGE "${repository_url}")
+# THE REPOSITORY'S URL IS NOT SET YET. Replace the placeholder here and in Resources/AirwayTreeAnalysis.json.
+# The Extensions Index reads these lines as plain text, so they can hold no variable.
+set(EXTENSION_HOMEPAGE "https://example.invalid/SET-THE-REPOSITORY-URL-HERE")
 set(EXTENSION_CONTRIBUTORS "The AirwayTreeAnalysis contributors")
 set(EXTENSION_DESCRIPTION "Centerline trees, branching rules and bronchus names from CT airway segmentations. For research use.")
-set(EXTENSION_ICONURL "${repository_url}/raw/main/Resources/AirwayTreeAnalysis.png")
-set(EXTENSION_SCREENSHOTURLS "${repository_url}/raw/main/docs/images/slicer-names.png ${repository_url}/raw/main/docs/images/slicer-rules.png")
+set(EXTENSION_ICONURL "https://example.invalid/SET-THE-REPOSITORY-URL-HERE/raw/main/Resources/AirwayTreeAnalysis.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.invalid/SET-THE-REPOSITORY-URL-HERE/raw/main/docs/images/slicer-names.png https://example.invalid/SET-THE-REPOSITORY-URL-HERE/raw/main/docs/images/slicer-rules.png")
 set(EXTENSION_DEPENDS "NA")
 set(EXTENSION_LICENSE_FILE "${CMAKE_CURRENT_SOURCE_DIR}/LICENSE")
 

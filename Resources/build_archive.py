@@ -1,6 +1,7 @@
 """Build the archive that Slicer's Extensions Manager takes under "Install from file". Needs only Python."""
 
 import argparse
+import base64
 import json
 import re
 import zipfile
@@ -25,10 +26,13 @@ def installed_files() -> dict[str, Path]:
 def description() -> str:
     """The .s4ext file, by whose name the Extensions Manager knows the extension."""
     entry = json.loads((ROOT / "Resources" / f"{NAME}.json").read_text())
-    cmake = (ROOT / "CMakeLists.txt").read_text().replace("${repository_url}", entry["scm_url"])
-    settings = re.findall(r'set\(EXTENSION_([A-Z]+) "(.*)"\)', cmake)
-    lines = ["scm git", f"scmurl {entry['scm_url']}", f"category {entry['category']}", "enabled 1"]
-    return "\n".join([*lines, *(f"{key.lower()} {value}" for key, value in settings), ""])
+    cmake = (ROOT / "CMakeLists.txt").read_text()
+    settings = {key.lower(): value for key, value in re.findall(r'set\(EXTENSION_([A-Z]+) "(.*)"\)', cmake)}
+    version = re.findall(r'__version__ = "(.*)"', (ROOT / "airwaytree" / "__init__.py").read_text())[0]
+    icon = base64.b64encode((ROOT / "Resources" / f"{NAME}.png").read_bytes()).decode()
+    settings |= {"scm": "git", "scmurl": entry["scm_url"], "scmrevision": version, "category": entry["category"]}
+    settings |= {"enabled": "1", "iconurl": f"data:image/png;base64,{icon}"}  # so that it shows without a network
+    return "".join(f"{key} {value}\n" for key, value in settings.items())
 
 
 def build(folder: Path, slicer_version: str, macos_revision: str | None) -> Path:

@@ -1,1 +1,1 @@
-from Testing.scene.fixtures import problems, scene  # noqa: F401
+from Testing.scene.conftest import problems, scene  # noqa: F401

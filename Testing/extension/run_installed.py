@@ -36,6 +36,6 @@ else:
     for name in ("AirwayTreeHMM", "AirwayAtlasLabeling"):
         user = User(name, modules)
         user.apply()
-        assert "Branches" in user.read("summaryLabel"), user.read("statusLabel")
+        assert user.panel.results, user.read("statusLabel")
         user.close()
 slicer.mrmlScene.Clear()

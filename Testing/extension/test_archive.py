@@ -1,12 +1,16 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
+
+from airwaytree import __version__
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -37,8 +41,11 @@ def test_the_archive_is_laid_out_as_the_extensions_manager_expects(unpacked, tmp
     description = dict(line.split(" ", 1) for line in text.splitlines())
     entry = json.loads((ROOT / "Resources" / "AirwayTreeAnalysis.json").read_text())
     assert description["depends"] == "NA" and description["homepage"] == entry["scm_url"] and "$" not in text
-    for url in [description["iconurl"], *description["screenshoturls"].split()]:
-        assert (ROOT / url.split("/raw/main/")[1]).is_file()
+    assert description["scmrevision"] == __version__
+    assert urlopen(description["iconurl"]).read() == (ROOT / "Resources" / "AirwayTreeAnalysis.png").read_bytes()
+    plain = dict(re.findall(r'set\(EXTENSION_(\w+) "(.*)"\)', (ROOT / "CMakeLists.txt").read_text()))
+    for url in [plain["ICONURL"], *plain["SCREENSHOTURLS"].split()]:  # as the Extensions Index reads them
+        assert (ROOT / url.removeprefix(f"{entry['scm_url']}/raw/main/")).is_file()
     scripts = sorted(path.name for path in (unpacked / TOP / MODULES).glob("*.py"))
     assert scripts == ["AirwayAtlasLabeling.py", "AirwayTreeHMM.py"]  # Slicer would load any other as a module
 

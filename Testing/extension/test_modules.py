@@ -26,14 +26,14 @@ def test_the_self_test_passes(scene, name):
 
 def test_the_modules_describe_themselves_and_offer_the_sample_once_slicer_has_started(scene, monkeypatch):
     application.install()
-    slots, sources = {}, []
-    monkeypatch.setattr(slicer, "app", SimpleNamespace(connect=slots.__setitem__), raising=False)
+    slots, sources = [], []
+    monkeypatch.setattr(slicer, "app", SimpleNamespace(connect=lambda _signal, slot: slots.append(slot)), raising=False)
     register = SimpleNamespace(registerCustomSampleDataSource=lambda **source: sources.append(source))
     monkeypatch.setitem(sys.modules, "SampleData", SimpleNamespace(SampleDataLogic=register))
     for name in MODULES:
         module = getattr(application.load_module(name), name)(SimpleNamespace())
         assert module.parent.title.replace(" ", "") == name and "research software" in module.parent.helpText
-    slots["startupCompleted()"]()
+    slots[-1]()
     (source,) = sources
     assert len(source["uris"]) == len(source["fileNames"])  # as Sample Data checks
     assert Path(source["thumbnailFileName"]).is_file()

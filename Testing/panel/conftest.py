@@ -2,10 +2,12 @@ import os
 from pathlib import Path
 
 import pytest
+import slicer
 
 from airwaytree.panel import packages
 from Testing.panel.desktop.user import User
-from Testing.scene.fixtures import add_segmentation, problems, scene  # noqa: F401
+from Testing.scene.conftest import problems, scene  # noqa: F401
+from Testing.scene.fixtures import add_segmentation
 
 
 @pytest.fixture
@@ -19,6 +21,23 @@ def child_packages(monkeypatch):
 
     monkeypatch.setattr(packages, "ensure", offer)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "desktop" / "bundled_only"))
+
+
+@pytest.fixture
+def slice_views(scene):  # noqa: F811
+    """The nodes of the application's three slice views."""
+    nodes = []
+    for name, orientation in {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}.items():
+        view, layers = scene.CreateNodeByClass("vtkMRMLSliceNode"), slicer.vtkMRMLSliceCompositeNode()
+        view.UnRegister(None)
+        for node in (view, layers):
+            node.SetLayoutName(name)
+            nodes.append(scene.AddNode(node))
+        view.SetOrientation(orientation)
+        view.SetMappedInLayout(True)
+    yield
+    for node in nodes:
+        scene.RemoveNode(node)
 
 
 @pytest.fixture

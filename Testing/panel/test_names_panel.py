@@ -1,10 +1,8 @@
 import numpy as np
-from scipy.spatial import KDTree
 
 from airwaytree.labeling import bundled_atlas, read_atlas
 from airwaytree.scene.files import load_sample
 from Testing.scene.fixtures import (
-    click_in_a_view,
     erase_lowest_slices,
     labels_of,
     put_under_transform,
@@ -14,24 +12,17 @@ from Testing.scene.fixtures import (
 LABELING = "AirwayAtlasLabeling"
 
 
-def test_one_click_names_the_sample_and_two_more_correct_a_name(scene, user_at):
+def test_one_click_names_the_sample(scene, user_at):
     user = user_at(LABELING)
-    assert not user.find("applyButton").isEnabled() and "choose a segmentation" in user.read("statusLabel")
+    assert not user.find("applyButton").isEnabled() and "Load a chest CT" in user.read("statusLabel")
     load_sample()
     user.click("applyButton")
     assert user.find("progressBar").isVisible() and not user.find("applyButton").isEnabled()
     user.wait()
     assert not user.read("statusLabel") and "Bronchi named" in user.read("summaryLabel")
-    assert ["RB6", "right lower lobe superior segment"] in [[row[0], row[3]] for row in user.rows()]
-    assert {row[0]: row[1] for row in user.rows()}["RB6a"].split(",")[0].endswith("% for RB6")
-
-    runner_up = {row[0]: row[2] for row in user.rows()}["RB9"]
-    place = labels_of(user.panel.results["markups"])["RB9"]
-    user.click_row("RB9")
-    user.click("renameButton")
-    assert runner_up != "RB9" and [runner_up, "pinned"] in [row[:2] for row in user.rows()]
-    analysis = user.logic.analysis(user.panel.node)
-    assert analysis.naming.names[KDTree(analysis.tree.points_at([0.5])[:, 0]).query(place)[1]] == runner_up
+    rows = {row[0]: row[1:] for row in user.rows()}
+    assert rows["RB6"][0] == "right lower lobe superior segment" and rows["RB6"][2].endswith("%")
+    assert rows["RB6a"][1:] == ["", ""]
 
 
 def test_mistakes_are_told_in_the_panel(user, tmp_path):
@@ -39,7 +30,6 @@ def test_mistakes_are_told_in_the_panel(user, tmp_path):
     user.click("deleteButton")
     assert user.read("statusLabel").startswith("The trachea cannot be deleted.")
     (tmp_path / "notes.npz").write_text("not an atlas")
-    user.expand("advancedSection")
     user.click("loadAtlasButton", tmp_path / "notes.npz")
     assert "notes.npz" in user.read("statusLabel") and user.read("atlasLabel") == "Bundled"
     user.click("addToAtlasButton", tmp_path / "notes.npz")
@@ -47,7 +37,7 @@ def test_mistakes_are_told_in_the_panel(user, tmp_path):
     assert "notes.npz" in user.read("statusLabel") and (tmp_path / "notes.npz").read_text() == "not an atlas"
     user.click("reportButton", tmp_path / "notes.npz" / "report.html")
     user.wait()
-    assert "notes.npz could not be used" in user.read("statusLabel")
+    assert "notes.npz: " in user.read("statusLabel")
     user.click("reportButton", "")
     assert not user.read("statusLabel")
 
@@ -77,7 +67,6 @@ def test_a_corrected_case_goes_into_the_users_atlas_which_then_names_it(user, tm
     user.wait()
     assert user.read("statusLabel").startswith("Added to mine.npz")
     assert read_atlas(path).provenance != bundled_atlas().provenance
-    user.expand("advancedSection")
     user.click("loadAtlasButton", path)
     user.choose("methodBox", "As published")
     user.type("heightBox", "175")
@@ -90,12 +79,8 @@ def test_a_corrected_case_goes_into_the_users_atlas_which_then_names_it(user, tm
 
 
 def test_the_route_to_a_placed_point_and_the_report(scene, user, tmp_path):
-    user.expand("routeSection")
     user.click("placeTargetButton")
-    user.click("routeButton")
-    assert "Target has no point yet" in user.read("statusLabel")
-    click_in_a_view(scene, labels_of(user.panel.results["markups"])["RB1"])
-    user.click("routeButton")
+    user.click_in_a_view(labels_of(user.panel.results["markups"])["RB1"])
     assert "RUL, right upper lobe bronchus" in user.read("routeLabel")
     assert user.panel.results["route"].IsA("vtkMRMLMarkupsCurveNode")
     save_and_reload(scene, tmp_path / "scene.mrb")

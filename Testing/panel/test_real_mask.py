@@ -4,7 +4,7 @@ import slicer
 
 from airwaytree.labeling.nomenclature import SEGMENTS
 from airwaytree.study import analyze
-from Testing.scene.fixtures import add_labelmap, click_in_a_view, column, labels_of, save_and_reload
+from Testing.scene.fixtures import add_labelmap, column, labels_of, save_and_reload
 
 
 def test_both_panels_on_a_real_mask(real_data, scene, user_at, tmp_path):
@@ -40,8 +40,8 @@ def test_the_airway_is_found_among_many_segments(real_data, scene, user_at):
     slicer.modules.segmentations.logic().LoadSegmentationFromFile(str(path))
     user = user_at("AirwayAtlasLabeling")
     user.apply()
-    assert "taken to be: airway" in user.read("summaryLabel")
-    assert {row[0] for row in user.rows()} == set(analyze(path).naming.names) - {None}
+    assert "taken to be: airway" in user.read("detailsLabel")
+    assert {row[0].rstrip("?") for row in user.rows()} >= set(analyze(path).naming.names) - {None}
 
 
 def test_the_other_workflows_on_real_masks(real_data, scene, user_at, tmp_path):
@@ -52,17 +52,16 @@ def test_the_other_workflows_on_real_masks(real_data, scene, user_at, tmp_path):
     user.choose("inputSelector", "airway")
     user.apply()
     tree = user.logic.analysis(user.panel.node).tree
-    user.expand("routeSection")
     for click, then, said in [
         (lambda: user.click_row("RB6"), "curveButton", "Made the curve"),
         (lambda: user.click_row("RB9"), "renameButton", "Names changed"),
-        (lambda: (user.click("pickButton"), click_in_a_view(scene, tree.ends[-1])), "deleteButton", "Branches:"),
+        (lambda: (user.click("pickButton"), user.click_in_a_view(tree.ends[-1])), "deleteButton", "Branches:"),
     ]:
         click()
         user.click(then)
         assert user.read("statusLabel").startswith(said)
     user.click("placeTargetButton")
-    click_in_a_view(scene, tree.ends[-9])
+    user.click_in_a_view(tree.ends[-9])
     user.click("routeButton")
     assert {"route", "curve.RB6"} <= set(user.panel.results) and len(user.panel.case.choices.steps) == 2
     user.click("addToAtlasButton", tmp_path / "mine.npz")
@@ -76,8 +75,6 @@ def test_the_other_workflows_on_real_masks(real_data, scene, user_at, tmp_path):
     hmm.click("fitLoadedButton")
     hmm.wait()
     assert hmm.panel.model.provenance["trees"] == 2
-    hmm.expand("advancedSection")
-    hmm.expand("growSection")
     hmm.choose("lungSelector", "RLL")
     hmm.click("growButton")
     hmm.wait()

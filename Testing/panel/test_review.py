@@ -5,7 +5,6 @@ from scipy.spatial import KDTree
 from airwaytree import analyze
 from airwaytree.scene import write_scene_file
 from Testing.scene.fixtures import (
-    click_in_a_view,
     erase_lowest_slices,
     labels_of,
     mask_image,
@@ -13,14 +12,13 @@ from Testing.scene.fixtures import (
 )
 
 
-def test_a_row_highlights_its_branch_and_centres_the_slices(scene, user):
-    red = slicer.vtkMRMLSliceNode()
-    scene.AddNode(red)
+def test_a_row_highlights_its_branch_and_centres_the_slices(scene, slice_views, user):
+    red = scene.GetSingletonNode("Red", "vtkMRMLSliceNode")
     user.click_row("LB6")
     place = labels_of(user.panel.results["markups"])["LB6"]
     np.testing.assert_allclose(slicer.util.arrayFromVTKMatrix(red.GetSliceToRAS())[:3, 3], place, atol=1e-3)
     assert np.linalg.norm(slicer.util.arrayFromModelPoints(user.panel.results["highlight"]).mean(axis=0) - place) < 2
-    assert "LB6, left lower lobe superior segment" in user.read("selectedLabel")
+    assert "Selected: LB6" in user.read("selectedLabel")
     user.click("curveButton")
     (curve,) = scene.GetNodesByClass("vtkMRMLMarkupsCurveNode")
     assert curve.GetName() == "Case LB6"
@@ -37,7 +35,7 @@ def test_swap_delete_and_undo_across_a_reload(scene, user, tmp_path):
     tree = user.logic.analysis(user.panel.node).tree
     twig = tree.points_at([0.8])[-1, 0]
     user.click("pickButton")
-    click_in_a_view(scene, twig)
+    user.click_in_a_view(twig)
     assert "an unnamed branch of" in user.read("selectedLabel")
     user.click("deleteButton")
     assert len(user.logic.analysis(user.panel.node).tree) < len(tree)
@@ -70,7 +68,7 @@ def test_a_branch_is_offered_only_the_names_of_its_own_lung(user):
 def test_the_panel_says_what_each_correction_did(user):
     user.click_row("RB4")
     user.click("confirmButton")
-    assert ["RB4", "pinned"] in [row[:2] for row in user.rows()] and "Names changed" not in user.read("statusLabel")
+    assert ["RB4", "pinned"] in [row[::2] for row in user.rows()] and "Names changed" not in user.read("statusLabel")
     user.click_row("RB4")
     user.choose("nameBox", "RB5,")
     user.click("swapButton")

@@ -39,7 +39,12 @@ def test_apply_colour_and_show_and_then_name_the_same_tree(scene, user_at):
     user.choose("resultBox", "Transitions")
     user.click("showButton")
     assert layout.GetViewArrangement() == layout.SlicerLayoutFourUpTableView
-    assert scene.GetFirstNodeByClass("vtkMRMLTableViewNode").GetTableNode() is nodes["transitions"]
+    shown = scene.GetFirstNodeByClass("vtkMRMLTableViewNode").GetTableNode()
+    assert column(shown, "Child has rule 1") == [f"{chance:.0%}" for chance in bundled_model().transition[:, 1]]
+    user.choose("resultBox", "Branches")
+    user.click("showButton")
+    assert shown.GetColumnName(0) == "Name" and column(shown, "Name")[0] == "Trachea"
+    assert "" in column(shown, "Diameter (mm)") + column(shown, "Rule") and "nan" not in column(shown, "Rule")
     user.choose("resultBox", "Plot of angles")
     user.click("showButton")
     assert scene.GetFirstNodeByClass("vtkMRMLPlotViewNode").GetPlotChartNode() is nodes["angle_plot"]
@@ -90,8 +95,6 @@ def test_fit_to_a_folder_chooses_the_number_of_rules(user_at, tmp_path):
 def test_grow_a_tree_in_a_lung_segment(user_at):
     user = user_at(HMM)
     lungs = add_segmentation(lung_image(), "Lungs", ("right lung", "left lung"))
-    user.expand("advancedSection")
-    user.expand("growSection")
     user.choose("lungSelector", "Lungs")
     user.click("growButton")
     user.wait()
@@ -149,3 +152,8 @@ def test_torch_and_pyro_are_offered_only_for_their_engine(user_at, monkeypatch):
     monkeypatch.setitem(sys.modules, "PyTorchUtils", SimpleNamespace(PyTorchUtilsLogic=lambda: installer))
     user.click("fitLoadedButton")
     assert offered == ["torch", ["pyro-ppl"]] and "not installed: pyro-ppl" in user.read("statusLabel")
+
+    missing.remove("pyro")
+    monkeypatch.setattr(packages, "version", lambda name: "1.26.0")
+    user.click("fitLoadedButton")
+    assert "restart Slicer" in user.read("statusLabel") and user.panel.watcher.job is None

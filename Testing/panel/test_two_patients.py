@@ -14,12 +14,11 @@ from Testing.scene.fixtures import (
 def test_one_patients_orientation_and_lungs_do_not_carry_over_to_the_next(user):
     add_labelmap(lung_image(), "Lungs")
     put_under_transform(user.panel.selection.airways.node, np.diag([-1, 1, 1, 1]))
-    user.expand("advancedSection")
     user.choose("lungSelector", "Lungs")
     user.apply()
-    assert not user.rows() and "No names were given" in user.read("summaryLabel")
+    assert not [row for row in user.rows() if row[0]] and "No names were given" in user.read("summaryLabel")
     user.choose("orientationBox", "Situs inversus")
-    assert user.rows() and "lungs of 7.68 L" in user.read("summaryLabel")
+    assert user.rows() and "lungs of 7.68 L" in user.read("detailsLabel")
 
     add_segmentation(mask_image(), "Next")
     user.choose("inputSelector", "Next")
@@ -51,7 +50,6 @@ def test_the_views_never_show_another_patient_than_the_panel(user):
 def test_one_patients_message_and_nodule_do_not_carry_over_to_the_next(user):
     add_point((0, 0, 0), "Nodule")
     add_segmentation(name="Next")
-    user.expand("routeSection")
     user.choose("targetSelector", "Nodule")
     user.apply()
     assert user.find("routeButton").isEnabled()

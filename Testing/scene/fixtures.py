@@ -1,48 +1,21 @@
-"""A fresh slicer-core scene for each test, which fails the test on any VTK error or unhandled exception."""
+"""Inputs for a scene, and ways to look at its nodes. They also run in the desktop application, which has no pytest."""
 
-import logging
-import sys
 from functools import cache
+from itertools import combinations
 
 import numpy as np
-import pytest
 import SimpleITK as sitk
 import slicer
 import vtk
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from airwaytree.scene import headless
 from airwaytree.synthetic import synthetic_airways, synthetic_mask
 
 SPACING_MM = 0.8
 MIRROR = np.diag([-1.0, 1, 1, 1])
 TILT = np.eye(4)
 TILT[:3] = np.column_stack([Rotation.from_euler("zx", (12, 8), degrees=True).as_matrix(), (400, -90, 700)])
-
-
-@pytest.fixture
-def problems():
-    return []
-
-
-@pytest.fixture
-def scene(problems, monkeypatch, caplog):
-    scene = headless.start().scene
-
-    @vtk.calldata_type(vtk.VTK_STRING)
-    def record(_window, _event, message):
-        problems.append(message)
-
-    window = vtk.vtkOutputWindow.GetInstance()
-    tags = [window.AddObserver(event, record) for event in ("ErrorEvent", "WarningEvent")]
-    monkeypatch.setattr(sys, "excepthook", lambda _kind, error, _trace: problems.append(error))  # observers and slots
-    yield scene
-    scene.Clear()
-    for tag in tags:
-        window.RemoveObserver(tag)
-    problems += [entry.exc_text for entry in caplog.get_records("call") if entry.levelno >= logging.ERROR]
-    assert not problems, problems
 
 
 @cache
@@ -69,6 +42,14 @@ def add_segmentation(image=None, name="Case", segment_names=("airway",)):
     slicer.mrmlScene.RemoveNode(labels)
     for number, segment_name in enumerate(segment_names):
         node.GetSegmentation().GetNthSegment(number).SetName(segment_name)
+    return node
+
+
+def add_ct(image=None, name="CT"):
+    """Enough of a CT to tell whose it is: the synthetic airways as air, in soft tissue."""
+    hu = sitk.Cast(mask_image() if image is None else image, sitk.sitkInt16) * -1040 + 40
+    node = add_labelmap(hu, name, "vtkMRMLScalarVolumeNode")
+    node.CreateDefaultDisplayNodes()
     return node
 
 
@@ -140,10 +121,8 @@ def save_and_reload(scene, path):
     assert scene.ReadFromMRB(str(path), True)
 
 
-def click_in_a_view(scene, point):
-    """What Slicer's views do with a click while a point is being placed."""
-    interaction = scene.GetFirstNodeByClass("vtkMRMLInteractionNode")
-    assert interaction.GetCurrentInteractionMode() == interaction.Place
-    placing = scene.GetNodeByID(scene.GetFirstNodeByClass("vtkMRMLSelectionNode").GetActivePlaceNodeID())
-    placing.AddControlPointWorld(list(point))
-    interaction.SwitchToViewTransformMode()
+def overlaps(boxes, view_size):
+    """The labels that leave the view, and the pairs that share a pixel. A box is left, right, bottom, top."""
+    outside = [text for text, box in boxes.items() if box.min() < 0 or (box[1::2] > view_size).any()]
+    pairs = combinations(boxes.items(), 2)
+    return outside + [(a, b) for (a, p), (b, q) in pairs if (p[::2] <= q[1::2]).all() and (q[::2] <= p[1::2]).all()]

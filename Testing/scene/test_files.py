@@ -113,8 +113,8 @@ def test_a_scene_saved_by_a_release_opens_whole_and_its_corrections_undo(scene, 
 
 
 def test_a_newer_case_is_refused():
-    with pytest.raises(InputError, match="format version is 2"):
-        Choices.from_text(VERSION_1["choices"].replace('"format_version": 1', '"format_version": 2'))
+    with pytest.raises(InputError, match="format version is 3"):
+        Choices.from_text(VERSION_1["choices"].replace('"format_version": 1', '"format_version": 3'))
 
 
 @given(st.data())

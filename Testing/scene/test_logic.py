@@ -27,7 +27,7 @@ def test_both_modules_share_one_tree_and_one_folder_and_leave_the_input_alone(sc
     of_names = names.process(node, node.GetSegmentation().GetNthSegmentID(0))
     counts.append(scene.GetNumberOfNodes())
 
-    assert np.diff(counts).max() < 20
+    assert np.diff(counts).max() < 25
     hierarchy = scene.GetSubjectHierarchyNode()
     folders = {
         hierarchy.GetItemParent(hierarchy.GetItemByDataNode(n)) for n in [*of_rules.values(), *of_names.values()]

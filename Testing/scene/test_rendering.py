@@ -3,10 +3,11 @@ import pytest
 
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.scene import headless
-from airwaytree.scene.files import load_sample
+from airwaytree.scene.display.labels import Overlay
+from airwaytree.scene.display.names import show_subsegment_labels
 from airwaytree.scene.logic.names import NamesLogic
 from airwaytree.scene.logic.rules import RulesLogic
-from Testing.scene.fixtures import add_segmentation, save_and_reload
+from Testing.scene.fixtures import add_segmentation, overlaps, save_and_reload
 from Testing.scene.rendering import View
 
 SIZE = 400
@@ -54,20 +55,20 @@ def test_every_class_of_every_colouring_is_drawn_in_its_legend_colour(scene, vie
             )
 
 
-def test_no_label_of_the_sample_is_much_hidden_by_others(scene):
-    view = View(headless.start(), (920, 860))
-    nodes = NamesLogic().process(load_sample())
-    nodes["model"].SetDisplayVisibility(False)
-    markups = nodes["markups"]
-    shown = [i for i in range(markups.GetNumberOfControlPoints()) if markups.GetNthControlPointVisibility(i)]
-
-    def picture_with(only):
-        for index in shown:
-            markups.SetNthControlPointVisibility(index, index == only)
-        return view.picture()
-
-    background = picture_with(None)
-    covers = np.array([(picture_with(index) != background).any(axis=2) for index in shown])
+@pytest.mark.parametrize("size", [(450, 310), (200, 120)])
+def test_labels_never_overlap_and_the_doubtful_ones_are_never_left_out(scene, size):
+    view = View(headless.start(), size)
+    overlay = Overlay(view.renderer, view.node)
+    nodes = NamesLogic().process(add_segmentation())
+    markups, count = nodes["markups"], nodes["markups"].GetNumberOfControlPoints()
+    nodes["model"].SetDisplayVisibility(False)  # it only takes time to draw
+    show_subsegment_labels(markups, True)
+    markups.SetNthControlPointSelected(count - 1, False)
+    for _turn in range(2):
+        view.picture()
+        boxes = overlay.boxes()
+        assert f"{markups.GetNthControlPointLabel(count - 1)}?" in boxes and not overlaps(boxes, size)
+        assert len(boxes) == count if size[0] > 400 else 10 < len(boxes) < count
+        view.renderer.GetActiveCamera().Azimuth(70)
+    overlay.close()
     view.close()
-    shared = covers.sum(axis=0) > 1
-    assert len(shown) > 25 and max(shared[cover].mean() for cover in covers) < 0.3

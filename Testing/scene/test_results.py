@@ -2,17 +2,22 @@ import gc
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import slicer
 
+from airwaytree.errors import InputError
 from airwaytree.labeling.nomenclature import BRONCHI, describe
 from airwaytree.scene.branches import summary
 from airwaytree.scene.display.names import review_table
+from airwaytree.scene.display.tubes import by_angle
 from airwaytree.scene.inputs import read_airways, segment_names
 from airwaytree.scene.logic.names import NamesLogic
 from airwaytree.scene.logic.rules import RulesLogic
-from airwaytree.study import analyze, analyze_tree
+from airwaytree.study import analyze, analyze_tree, write_case
 from airwaytree.synthetic import synthetic_airways
+from airwaytree.tree import Correction
 from Testing.scene.fixtures import (
+    add_ct,
     add_labelmap,
     add_segmentation,
     column,
@@ -114,3 +119,45 @@ def test_segments_that_were_moved_elsewhere_outlive_the_named_segmentation(scene
     del node, source
     gc.collect()
     assert len(read_airways(mine, segment)) == before > 0
+
+
+def test_the_named_segmentation_is_fit_for_export(scene):
+    """On the CT's grid, and as the DICOM SEG exporter of QuantitativeReporting asks."""
+    ct = add_ct()
+    node = names.process(add_segmentation())["segmentation"]
+    assert node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole()) is ct
+    exported = scene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode")
+    slicer.vtkSlicerSegmentationsModuleLogic.ExportAllSegmentsToLabelmapNode(
+        node, exported, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY
+    )
+    assert np.array_equal(slicer.util.arrayFromVolume(exported) > 0, slicer.util.arrayFromVolume(ct) < 0)
+    for key in segment_names(node):
+        image = node.GetSegmentation().GetSegment(key).GetRepresentation("Binary labelmap")
+        assert image.GetPointData().GetArray("ImageScalars").GetValueRange() != (0, 0)
+
+
+def test_angle_colours_are_the_tables_and_absent_in_a_leak():
+    tree = synthetic_airways().tree
+    leaked = tree.sum_from_root(np.arange(len(tree)) == synthetic_airways().columns["name"].index("RB6"))
+    analysis = analyze_tree(replace(tree, leaked=leaked))
+    classes, table = by_angle(analysis).classes, analysis.bifurcation_table()
+    assert leaked.sum() > 3 and not classes[leaked].any()
+    for branch, *alphas in zip(analysis.bifurcations.branches, table["alpha1_deg"], table["alpha2_deg"], strict=True):
+        if len(children := list(tree.children[branch])) == 2:
+            assert sorted(classes[children]) == [0 if a is None else min(int(a // 10) + 1, 9) for a in alphas]
+
+
+def test_our_own_labels_file_gives_the_tree_that_it_came_from(scene, tmp_path):
+    whole = analyze(mask_image())
+    deletion = Correction.at(whole.tree, whole.naming.names.index("RB7"), "delete")
+    write_case(tmp_path, analyze(mask_image(), corrections=[deletion]))
+    node = slicer.modules.segmentations.logic().LoadSegmentationFromFile(str(tmp_path / "labels.seg.nrrd"))
+    assert "Left out of the tree" in segment_names(node).values()
+    names.process(node)
+    assert len(names.analysis(node).tree) > 0.9 * len(whole.tree)
+
+
+def test_a_result_is_refused_as_the_root(scene):
+    node = add_segmentation()
+    with pytest.raises(InputError, match="is a result"):
+        names.process(node, root=names.process(node)["markups"])

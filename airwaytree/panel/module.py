@@ -8,6 +8,7 @@ import slicer
 
 from airwaytree.scene.files import load_sample
 from airwaytree.scene.i18n import tr as _
+from airwaytree.scene.i18n import translate
 
 try:
     from slicer.ScriptedLoadableModule import (
@@ -22,19 +23,25 @@ except ImportError:  # only the application has them
 class Module(ScriptedLoadableModule):
     def describe(self, title: str, help_text: str) -> None:
         self.parent.title = title
-        self.parent.categories = ["Quantification"]
+        self.parent.categories = [translate("qSlicerAbstractCoreModule", "Quantification")]
         self.parent.contributors = ["The AirwayTreeAnalysis contributors"]
         self.parent.helpText = help_text + " " + _("This is research software, and not for clinical decisions.")
         self.parent.acknowledgementText = _("The extension's README credits the papers and data that it builds on.")
+        slicer.app.connect("startupCompleted()", _keep_views)
+
+
+def _keep_views() -> None:
+    from airwaytree.panel.views import view_keeper  # needs Qt
+
+    view_keeper()
 
 
 class ModuleWidget(ScriptedLoadableModuleWidget):
     def show_panel(self, panel_class: Callable[[str, Any], Any], logic: Any) -> None:
         self.logic = logic
         self.panel = panel_class(self.resourcePath(f"UI/{self.moduleName}.ui"), logic)
-        for widget in self.panel.widgets:
-            self.layout.addWidget(widget)
-        self.layout.addStretch(1)
+        self.layout.addWidget(self.panel.widget, 1)
+        self.panel.widget.show()
         if self.parent.isEntered:  # "Reload" makes a new widget in a module that is already open
             self.enter()
 

@@ -6,8 +6,10 @@ from typing import Any
 from airwaytree.labeling import read_atlas
 from airwaytree.panel import packages
 from airwaytree.panel.panel import Panel
-from airwaytree.panel.review import Review
+from airwaytree.panel.review import Picker, Review
+from airwaytree.panel.study import StudyReview
 from airwaytree.panel.widgets import ask_file_to_open, ask_file_to_save, chosen_key, fill_box, select_key, set_text
+from airwaytree.scene.case import toolbar_left_alone
 from airwaytree.scene.display import views
 from airwaytree.scene.display.names import ROUTE_SUMMARY, SUBSEGMENT_LABELS, show_subsegment_labels
 from airwaytree.scene.display.nodes import POINT_LIST
@@ -15,6 +17,7 @@ from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.logic.base import Choose, Nodes
 from airwaytree.scene.logic.names import NamesLogic
 from airwaytree.scene.stored import Choices
+from airwaytree.study.folder import CORRECTIONS
 
 
 class NamesPanel(Panel):
@@ -25,10 +28,14 @@ class NamesPanel(Panel):
         self.atlas: str | None = None
         self._case_of_target: Any = None
         self.review = Review(self, self.logic)
+        self.study = StudyReview(self)
         ui.targetSelector.setMRMLScene(self.scene)
-        self.shared.advancedSection.layout().addRow(ui.namingOptions)
+        self.selection.point_selectors.append(ui.targetSelector)
+        self.shared.advancedPage.layout().addRow(ui.namingOptions)
         fill_box(ui.colouringBox, {"segment": _("Segment"), "lobe": _("Lobe")})
-        fill_box(ui.methodBox, {"default": _("Default"), "paper": _("As published (geodesic search)")})
+        fill_box(
+            ui.methodBox, {"default": _("Default (trained network)"), "paper": _("As published (geodesic search)")}
+        )
         orientations = {
             "header": _("Header: as the image says"),
             "anatomy": _("Anatomy: the header is wrong"),
@@ -40,8 +47,12 @@ class NamesPanel(Panel):
         self.on_click(ui.loadAtlasButton, self._load_atlas)
         self.on_click(ui.bundledAtlasButton, lambda: self._use_atlas(None))
         self.on_click(ui.subsegmentsCheck, self._label_subsegments)
-        self.on_click(ui.placeTargetButton, self._place_target)
+        self.on_click(ui.resetViewsButton, lambda: views.aim_views(self.logic.case(self.node)))
+        self.on_click(ui.placeTargetButton, Picker(self, self._target_picked).start)
+        self.on_click(ui.profileButton, lambda: views.show_beside_views(self.results["route_plot"]))
         self.on_click(ui.routeButton, self._find_route)
+        self.on_click(ui.loadCorrectionsButton, self._load_corrections)
+        self.on_click(ui.saveCorrectionsButton, self._save_corrections)
         self.on_click(ui.reportButton, self._save_report)
         self.on_click(ui.addToAtlasButton, self._add_to_atlas)
         ui.targetSelector.connect("currentNodeChanged(vtkMRMLNode*)", self.refresh)
@@ -64,8 +75,9 @@ class NamesPanel(Panel):
 
     def show_results(self, results: Nodes, idle: bool) -> None:
         ui = self.ui
-        for section in (ui.reviewSection, ui.displaySection, ui.routeSection, ui.exportSection):
-            section.enabled = idle and bool(results)
+        files = (ui.reportButton, ui.addToAtlasButton, ui.loadCorrectionsButton, ui.saveCorrectionsButton)
+        for widget in (ui.displayPage, ui.routePage, *files):
+            widget.enabled = idle and bool(results)
         ui.namingOptions.enabled = idle
         ui.atlasLabel.text = Path(self.atlas).name if self.atlas else _("Bundled")
         ui.bundledAtlasButton.enabled = self.atlas is not None
@@ -73,32 +85,53 @@ class NamesPanel(Panel):
         ui.subsegmentsCheck.checked = "markups" in results and bool(results["markups"].GetAttribute(SUBSEGMENT_LABELS))
         ui.routeButton.enabled = ui.targetSelector.currentNode() is not None
         set_text(ui.routeLabel, (results["route"].GetAttribute(ROUTE_SUMMARY) or "") if "route" in results else "")
-        self.review.show(results)
+        ui.profileButton.enabled = "route_plot" in results
+        self.study.show(idle)
+        set_text(ui.correctionsLabel, self._where_corrections_go())
+        self.review.show(results, idle)
 
     def _use_atlas(self, path: str | None) -> None:
         self.atlas = path
         self.apply_again()
 
     def _load_atlas(self) -> None:
-        if path := ask_file_to_open(self.widgets[0], _("Load an atlas"), ".npz"):
+        if path := ask_file_to_open(self.widget, _("Load an atlas"), ".npz"):
             read_atlas(path)  # so that a wrong file is refused now
             self._use_atlas(path)
 
     def _label_subsegments(self) -> None:
         show_subsegment_labels(self.results["markups"], self.ui.subsegmentsCheck.checked)
 
-    def _place_target(self) -> None:
-        target = self.ui.targetSelector.currentNode()
-        if target is None or target.GetLocked():  # our own point lists are locked
+    def _target_picked(self, point: Any) -> None:
+        """The point goes into a new list, since the one that is chosen may be the user's own."""
+        with toolbar_left_alone(self.scene):
             target = self.scene.AddNewNodeByClass(POINT_LIST, self.scene.GenerateUniqueName(_("Target")))
-            self.ui.targetSelector.setCurrentNode(target)
-        views.start_placing(target)
+        target.AddControlPointWorld(list(point), target.GetName())
+        self.ui.targetSelector.setCurrentNode(target)
+        self._find_route()
 
     def _find_route(self) -> None:
         self.logic.route(self.node, self.ui.targetSelector.currentNode())
 
+    def _where_corrections_go(self) -> str:
+        if not self.results or (case := self.case) is None:
+            return ""
+        if folder := case.node.GetParameter("study_folder"):
+            line = _("Corrections go to the corrections.json of {name}. The study's tables follow at the next analyze.")
+            return line.format(name=Path(folder).name)
+        return _("Corrections are kept in the scene.")
+
+    def _load_corrections(self) -> None:
+        if path := ask_file_to_open(self.widget, _("Load corrections"), ".json"):
+            self.review.correct(self.logic.load_corrections, path)
+
+    def _save_corrections(self) -> None:
+        if path := ask_file_to_save(self.widget, _("Save the corrections: other entries there stay"), CORRECTIONS):
+            self.logic.save_corrections(self.node, path)
+            self._saved(Path(path))
+
     def _save_report(self) -> None:
-        if path := ask_file_to_save(self.widgets[0], _("Save the report"), "report.html"):
+        if path := ask_file_to_save(self.widget, _("Save the report"), "report.html"):
             packages.ensure("jinja2", "matplotlib")
             self.watcher.watch(self.logic.start_report(self.node, path), self._saved)
 
@@ -107,7 +140,7 @@ class NamesPanel(Panel):
 
     def _add_to_atlas(self) -> None:
         title = _("Your atlas: an existing one is extended, and keeps its cases")
-        if path := ask_file_to_save(self.widgets[0], title, self.atlas or "my-atlas.npz"):
+        if path := ask_file_to_save(self.widget, title, self.atlas or "my-atlas.npz"):
             self.watcher.watch(self.logic.start_adding_to_atlas(self.node, path), self._added)
 
     def _added(self, path: Path) -> None:

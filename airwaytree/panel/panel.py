@@ -3,6 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,15 @@ import qt
 import slicer
 import vtk
 
-from airwaytree.errors import InputError
-from airwaytree.panel.selection import Selection
+from airwaytree.errors import InputError, explained
+from airwaytree.panel.selection import Selection, is_mask
+from airwaytree.panel.views import view_keeper
 from airwaytree.panel.widgets import chosen_key, select_key, set_text
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.display.tubes import COLOURING
-from airwaytree.scene.display.views import hide_results, show_case
+from airwaytree.scene.display.views import hide_results, show_case, show_scan
 from airwaytree.scene.i18n import tr as _
+from airwaytree.scene.inputs import is_ct
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.logic.base import Choose, Nodes, TreeLogic, warning_about
 from airwaytree.scene.stored import Choices
@@ -44,8 +47,13 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         self.message = ""  # about the last action
         self._warning = ""  # about the case, for as long as it holds
         self._entered = False
-        self.widgets = [slicer.util.loadUI(str(SHARED_UI)), slicer.util.loadUI(ui_path)]
-        self.shared, self.ui = map(slicer.util.childWidgetVariables, self.widgets)
+        self.widget, self._own = slicer.util.loadUI(str(SHARED_UI)), slicer.util.loadUI(ui_path)
+        self.shared, self.ui = map(slicer.util.childWidgetVariables, (self.widget, self._own))
+        for place in range(self.ui.ownTabs.count):  # the module's tabs go before the shared ones
+            title = self.ui.ownTabs.tabText(0)
+            self.shared.tabs.insertTab(place, self.ui.ownTabs.widget(0), title)
+        self.shared.tabs.currentIndex = 0
+        self.view_keeper = view_keeper()
         self.watcher = JobWatcher(self.shared, self.guarded)
         self.selection = Selection(self.shared, lambda: self._attempt(self._case_chosen), self._input_edited)
         self.set_up()
@@ -57,6 +65,7 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         for event in (self.scene.EndImportEvent, self.scene.EndCloseEvent):
             self.addObserver(self.scene, event, self._scene_replaced, priority=-1.0)  # after the selectors have heard
         self.addObserver(self.scene, self.scene.NodeAddedEvent, self._node_added, priority=-1.0)
+        self.addObserver(self.scene.GetFirstNodeByClass("vtkMRMLSelectionNode"), "ModifiedEvent", self._volume_shown)
         self.refresh()
 
     @abstractmethod
@@ -131,14 +140,18 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
 
     def go_to(self, results: Nodes) -> None:
         self.selection.go_to(self.logic.case(results["model"]))
+        self.view_keeper.update()
 
     def refresh(self) -> None:
         case, results, idle = self.case, self.results, self.watcher.job is None
         has_input = bool(case or self.selection.airways.node)
-        hint = "" if has_input else _("Under Airways, choose a segmentation or a mask of the airways.")
+        hint = "" if has_input else _("Load a chest CT or a segmentation of its airways, and choose it as the Input.")
         lines = dict.fromkeys([self.message, self._warning if idle else "", hint])
         set_text(self.shared.statusLabel, "\n".join(filter(None, lines)))
-        set_text(self.shared.summaryLabel, case.summary(self.logic.group) if case and results else "")
+        headline, _newline, details = (case.summary(self.logic.group) if case and results else "").partition("\n")
+        set_text(self.shared.summaryLabel, "" if self.message else headline)  # a small screen has room for one
+        self.shared.detailsLabel.text = details
+        self.selection.hide_results_from_selectors()
         self.shared.applyButton.enabled = idle and has_input
         if "model" in results:
             select_key(self.ui.colouringBox, results["model"].GetAttribute(COLOURING))
@@ -151,8 +164,7 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         except InputError as error:
             self.message = error.worded(_remedies())
         except OSError as error:
-            message = _("{path} could not be used ({reason}). Check the folder and the disk.")
-            self.message = message.format(path=error.filename or _("A file"), reason=error.strerror or error)
+            self.message = explained(error)
         except Exception as error:
             logging.exception("AirwayTreeAnalysis failed")
             self.message = _("Something went wrong ({error}). The error log has the details.").format(error=error)
@@ -193,8 +205,10 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
             other_group = next(iter(case.results())).partition(".")[0]
             show_case(case, self.logic.group if self.results else other_group)
             self._warning = warning_about(case) if self.results else ""
-        elif self.selection.airways.node:
+        elif node := self.selection.airways.node:
             hide_results(self.scene)
+            if is_ct(node):
+                show_scan(node)
 
     def _input_edited(self) -> None:
         if self._active:  # edits in other modules are looked for on entering this one
@@ -210,9 +224,18 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         if self._entered and not self.scene.IsImporting():
             self._attempt(self._catch_up)
 
-    def _node_added(self, *_event: Any) -> None:
-        if self._active and self.selection.airways.node is None and self.case is None:
-            self._attempt(self.selection.suggest_input)
+    def _volume_shown(self, *_event: Any) -> None:
+        if self._active and not self.watcher.job:
+            with suppress(InputError):  # a case that cannot be read, which `refresh` reports
+                self.selection.follow_loaded_ct()
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _node_added(self, _scene: Any, _event: str, node: Any) -> None:
+        """A user's own mask wins over a CT that has not been analyzed yet."""
+        if self._active and is_mask(node) and self.case is None:
+            chosen = self.selection.airways.node
+            if chosen is None or (is_ct(chosen) and not self.watcher.job):
+                self._attempt(lambda: self.selection.choose(node))
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _node_removed(self, _scene: Any, _event: str, node: Any) -> None:

@@ -8,7 +8,9 @@ import vtk
 
 from airwaytree.panel.widgets import MaskChooser
 from airwaytree.scene.case import SceneCase, nodes_of
-from airwaytree.scene.inputs import SEGMENTATION, Inputs
+from airwaytree.scene.display.nodes import POINT_LIST
+from airwaytree.scene.display.scans import belongs_on
+from airwaytree.scene.inputs import SEGMENTATION, Inputs, is_ct
 
 _INPUT_EVENTS = (
     slicer.vtkSegmentation.SourceRepresentationModified,
@@ -20,6 +22,10 @@ _INPUT_EVENTS = (
 )
 
 
+def is_mask(node: Any) -> bool:
+    return bool((node.IsA(SEGMENTATION) or node.IsA("vtkMRMLLabelMapVolumeNode")) and not node.GetHideFromEditors())
+
+
 class Selection(slicer.util.VTKObservationMixin):
     """Calls `chosen` when it stands for another case, and `edited` when the input node changes."""
 
@@ -28,8 +34,10 @@ class Selection(slicer.util.VTKObservationMixin):
         self.ui, self._chosen, self._edited = ui, chosen, edited
         self.airways = MaskChooser(ui.inputSelector, ui.segmentBox)
         self.lungs = MaskChooser(ui.lungSelector, ui.lungSegmentBox)
+        self.point_selectors = [ui.rootSelector]
         self._input_observer = slicer.util.VTKObservationMixin()
         self._last_shown: Any = None
+        self._last_ct: str | None = None
         self._without_input: Any = None  # the node of a case that no selector can show, such as a grown tree
         for selector in (ui.inputSelector, ui.rootSelector, ui.lungSelector):
             selector.setMRMLScene(slicer.mrmlScene)
@@ -68,17 +76,44 @@ class Selection(slicer.util.VTKObservationMixin):
         self._chosen()
 
     def follow_scene(self) -> None:
-        """Go to the case that either module or a script showed last, or else to the newest segmentation."""
+        """Go to the case that either module or a script showed last, or else to the newest input."""
         shown = [case for case in SceneCase.all(slicer.mrmlScene) if case.shown_group and case.results()]
         if shown and shown[-1].node is not self._last_shown:
             self.go_to(shown[-1])
         elif self.airways.node is None and self.case is None:
             self.suggest_input()
+        self.follow_loaded_ct()
 
     def suggest_input(self) -> None:
-        kinds = ("vtkMRMLLabelMapVolumeNode", SEGMENTATION)
-        masks = [node for kind in kinds for node in nodes_of(slicer.mrmlScene, kind) if not node.GetHideFromEditors()]
-        self.ui.inputSelector.setCurrentNode(masks[-1] if masks else None)
+        """The newest mask, or else the newest CT."""
+        volumes, segmentations = (nodes_of(slicer.mrmlScene, kind) for kind in ("vtkMRMLVolumeNode", SEGMENTATION))
+        offered = [*filter(is_ct, volumes), *filter(is_mask, volumes + segmentations)]
+        self.choose(offered[-1] if offered else None)
+
+    def follow_loaded_ct(self) -> None:
+        """Go to a CT that Slicer has just loaded and shown, or to its case.
+
+        A mask that has not been analyzed yet may well be this CT's, and so it stays.
+        """
+        scene = slicer.mrmlScene
+        before, self._last_ct = self._last_ct, scene.GetFirstNodeByClass("vtkMRMLSelectionNode").GetActiveVolumeID()
+        ct, chosen, case = scene.GetNodeByID(self._last_ct or ""), self.airways.node, self.case
+        if self._last_ct == before or ct is None or not is_ct(ct):
+            return
+        if not belongs_on(case, ct) if case else chosen is None or is_ct(chosen):
+            own = [one for one in SceneCase.all(slicer.mrmlScene) if one.results() and belongs_on(one, ct)]
+            self.go_to(own[-1]) if own else self.choose(ct)
+
+    def choose(self, node: Any) -> None:
+        self.ui.inputSelector.setCurrentNode(node)
+
+    def hide_results_from_selectors(self) -> None:
+        """Our own point lists are no root and no target."""
+        results = [node for case in SceneCase.all(slicer.mrmlScene) for node in case.results().values()]
+        hidden = [node.GetID() for node in results if node.IsA(POINT_LIST)]
+        for selector in self.point_selectors:
+            if list(selector.sortFilterProxyModel().hiddenNodeIDs) != hidden:
+                selector.sortFilterProxyModel().hiddenNodeIDs = hidden
 
     def list_segments(self) -> None:
         for chooser in (self.airways, self.lungs):
@@ -87,7 +122,7 @@ class Selection(slicer.util.VTKObservationMixin):
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _forget(self, _scene: Any, _event: str, node: Any) -> None:
         """Left to itself, a selector whose node is deleted takes a neighbour: a target would become the root."""
-        for selector in (self.ui.rootSelector, self.ui.lungSelector):
+        for selector in (*self.point_selectors, self.ui.lungSelector):
             if selector.currentNode() is node:
                 selector.setCurrentNode(None)
 

@@ -1,13 +1,14 @@
 """Small helpers for Qt's own widgets."""
 
 from collections.abc import Mapping
+from math import floor, isnan
 from pathlib import Path
 from typing import Any
 
 import qt
 
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.inputs import SEGMENTATION, segment_names
+from airwaytree.scene.inputs import SEGMENTATION, is_ct, segment_names
 
 
 def fill_box(box: Any, items: Mapping[str, str], chosen: str | None = None) -> None:
@@ -30,6 +31,11 @@ def chosen_key(box: Any) -> str:
 def set_text(label: Any, text: str) -> None:
     label.text = text
     label.visible = bool(text)
+
+
+def percent(chance: float | str | None) -> str:
+    """Rounded down, so that no doubtful name reads as 90%, and none as certain. Empty where there is no number."""
+    return f"{min(floor(100 * chance + 1e-6), 99)}%" if isinstance(chance, float) and not isnan(chance) else ""
 
 
 def ask_file_to_open(parent: Any, title: str, suffix: str) -> str:
@@ -66,7 +72,8 @@ class MaskChooser:
 
     def show(self, segment: str | None) -> None:
         self._shown = self.node
-        self.box.editable = self.node is not None and not self.node.IsA(SEGMENTATION)
-        self.box.enabled = self.node is not None
+        has_labels = self.node is not None and not is_ct(self.node)
+        self.box.editable = has_labels and not self.node.IsA(SEGMENTATION)
+        self.box.enabled = has_labels
         choices = {segment: segment} if segment and self.box.editable else segment_names(self.node)
         fill_box(self.box, {"": _("Automatic"), **choices}, segment or "")

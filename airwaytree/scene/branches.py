@@ -1,13 +1,15 @@
 """Branches as users refer to them, and what the panels say about them in words."""
 
+from typing import Any
+
 import numpy as np
 
 from airwaytree.errors import InputError
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI, describe, lineage, parse
 from airwaytree.scene.i18n import tr as _
-from airwaytree.study import Analysis, ratios_of
-from airwaytree.study.checks import abrupt_end_notes
+from airwaytree.study import Analysis, airway_to_lung_ratio
+from airwaytree.study.checks import ROUTINE, things_to_check
 
 Branch = int | str  # a number from a table's "branch" column, or the name that the branch has now
 
@@ -25,7 +27,10 @@ def stems(analysis: Analysis) -> list[int]:
 
 
 def is_doubtful(analysis: Analysis, branch: int) -> bool:
-    return bool(analysis.naming.confidence[branch] < SURE and not analysis.naming.pinned[branch])
+    """A subsegment never is: its figure is that of its segment, which is listed itself."""
+    naming = analysis.naming
+    is_main = BRONCHI[str(naming.names[branch])].level != "subsegment"
+    return bool(is_main and naming.confidence[branch] < SURE and not naming.pinned[branch])
 
 
 def possible_names(analysis: Analysis, branch: int) -> list[str]:
@@ -61,11 +66,33 @@ def index_of(analysis: Analysis, branch: Branch) -> int:
     return int(np.flatnonzero(analysis.tree.ids == branch)[0])
 
 
+def findings_table(analysis: Analysis) -> dict[str, list[Any]]:
+    """What a reader should look at, apart from doubtful names. A note is about no one place, and has branch -1."""
+    tree, naming = analysis.tree, analysis.naming
+    rows = [("stenosis", one.bronchus or "", one.describe(), one.branch, one.point) for one in analysis.stenoses]
+    told_elsewhere = ("stenosis", "names-withheld", "unsure-names", "ends-abruptly")
+    notes = [note.message for note in things_to_check(analysis) if note.flag not in told_elsewhere]
+    rows += [("note", "", message, -1, np.full(3, np.nan)) for message in notes]
+    middles, near_ends = np.moveaxis(tree.points_at([0.5, 0.9]), 1, 0)
+    for branch in stems(analysis):
+        if BRONCHI[name := str(naming.names[branch])].level == "variant":
+            text = _("A variant: {what}").format(what=BRONCHI[name].full_name)
+            rows.append(("variant", name, text, branch, middles[branch]))
+    for tip in np.flatnonzero(analysis.branches.ends_abruptly).tolist():
+        place = naming.names[tip] or naming.segments[tip] or naming.lobes[tip] or ""
+        text = _("Ends abruptly: cut off or blocked") if naming.names[tip] else _("A branch ends abruptly")
+        rows.append(("blocked", place, text, tip, near_ends[tip]))
+    table: dict[str, list[Any]] = {key: [row[n] for row in rows] for n, key in enumerate(("kind", "name", "finding"))}
+    table["branch"] = [int(tree.ids[row[3]]) if row[3] >= 0 else -1 for row in rows]
+    return table | {f"{axis}_mm": [float(row[4][n]) for row in rows] for n, axis in enumerate("ras")}
+
+
 def summary(group: str, analysis: Analysis, lung_volume_mm3: float | None) -> list[str]:
+    """A headline, and then the details."""
     tree, naming, notes = analysis.tree, analysis.naming, analysis.notes
     counts = _("Branches: {branches}, to generation {generation}.")
     lines = [counts.format(branches=len(tree), generation=tree.generations.max())]
-    if lung_volume_mm3 and (ratio := ratios_of(analysis, lung_volume_mm3).named_sites):
+    if lung_volume_mm3 and (ratio := airway_to_lung_ratio(tree, lung_volume_mm3)):
         line = _("Airway-to-lung ratio: {ratio:.4f}, for lungs of {litres:.2f} L.")
         lines.append(line.format(ratio=ratio, litres=lung_volume_mm3 / 1e6))
     if group == "rules":
@@ -73,14 +100,16 @@ def summary(group: str, analysis: Analysis, lung_volume_mm3: float | None) -> li
             lines.append(_("Typicality: {value:.2f} (a research measure).").format(value=analysis.rules.typicality))
         if analysis.extraction is None:  # a grown tree has no image, whose header those notes would blame
             notes = tuple(note for note in notes if note not in naming.notes)
+        if count := sum(note.flag not in ROUTINE for note in notes):
+            lines[0] += " " + _("Things to check, under Details: {count}.").format(count=count)
     elif naming.withheld:
-        lines.append(naming.withheld)
+        lines.insert(0, naming.withheld)
     else:
         named = stems(analysis)
         line = _("Bronchi named: {named}, of which doubtful: {doubtful}.")
-        lines[0] += " " + line.format(named=len(named), doubtful=sum(is_doubtful(analysis, b) for b in named))
-        lines += [*naming.pattern, *(note.message for note in abrupt_end_notes(analysis))]
-    return list(dict.fromkeys([*lines, *(note.message for note in notes)]))
+        lines.insert(0, line.format(named=len(named), doubtful=sum(is_doubtful(analysis, b) for b in named)))
+        lines += naming.pattern
+    return list(dict.fromkeys([*lines, *(note.message for note in sorted(notes, key=lambda n: n.flag in ROUTINE))]))
 
 
 def what_changed(before: Analysis, after: Analysis) -> str:

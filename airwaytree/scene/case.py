@@ -1,6 +1,8 @@
 """One case in a scene: a hidden node that holds its tree and choices, and refers to its input and its results."""
 
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -15,6 +17,7 @@ from airwaytree.study import Analysis
 _CASE_NODE = "vtkMRMLScriptedModuleNode"
 _MODULE_NAME = "AirwayTreeAnalysis"
 _RESULT = "result."
+SEGMENTED_FROM = "AirwayTree.SegmentedFrom"  # on a segmentation that we made, a reference to its CT
 _FOLDER_UID = "AirwayTreeCase"  # item IDs change when a scene is loaded, and UIDs do not
 
 
@@ -38,6 +41,11 @@ class SceneCase:
         return sorted(cases, key=lambda case: bool(case.shown_group))
 
     @classmethod
+    def shown(cls, scene: Any) -> "SceneCase | None":
+        """The case whose results the views show."""
+        return next((case for case in cls.all(scene)[::-1] if case.shown_group), None)
+
+    @classmethod
     def find(cls, node: Any, segment: str | None = None) -> "SceneCase | None":
         """The case that a node is a result or the input of.
 
@@ -45,7 +53,7 @@ class SceneCase:
         chosen automatically answers to any.
         """
         cases = cls.all(node.GetScene())[::-1] if node is not None and node.GetScene() else []
-        of_input = [case for case in cases if case.node.GetNodeReference("airways") is node]
+        of_input = [case for case in cases if node in (case.node.GetNodeReference("airways"), case.ct)]
         return next(
             iter(
                 [case for case in cases if node is case.node or node in case.results().values()]
@@ -78,6 +86,16 @@ class SceneCase:
         """Which module's results the views show, or "" if they show another case."""
         return self.node.GetParameter("in_front")
 
+    @shown_group.setter
+    def shown_group(self, group: str) -> None:
+        self.node.SetParameter("in_front", group)
+
+    @property
+    def ct(self) -> Any:
+        """The CT that the case's input was segmented from, if we did that."""
+        airways = self.node.GetNodeReference("airways")
+        return airways.GetNodeReference(SEGMENTED_FROM) if airways else None
+
     def summary(self, group: str) -> str:
         return self.node.GetParameter(f"summary.{group}")
 
@@ -99,11 +117,17 @@ class SceneCase:
         }
         return {role: node for role, node in nodes.items() if node is not None}
 
+    def displayed(self, group: str = "") -> dict[str, Any]:
+        """What the views show of the case: its results, and a segmentation that we made for it."""
+        nodes = self.results(group) | ({"input": self.node.GetNodeReference("airways")} if self.ct else {})
+        return {role: node for role, node in nodes.items() if node.IsA("vtkMRMLDisplayableNode")}
+
     def result(self, role: str, node_class: str, title: str) -> Any:
         """The node with this role, which is made in the case's folder if there is none."""
         node = self.node.GetNodeReference(_RESULT + role)
         if node is None:
-            node = self.scene.AddNewNodeByClass(node_class, f"{self.name} {title}")
+            with toolbar_left_alone(self.scene):
+                node = self.scene.AddNewNodeByClass(node_class, f"{self.name} {title}")
             self.node.SetNodeReferenceID(_RESULT + role, node.GetID())
             if node.IsA("vtkMRMLDisplayableNode"):
                 node.CreateDefaultDisplayNodes()
@@ -122,6 +146,15 @@ class SceneCase:
             if role.startswith(prefix):
                 self.remove(node)
 
+    def close(self) -> None:
+        """Remove the case and its results, and its folder unless something else is in there."""
+        self.remove_results("")
+        hierarchy = self.scene.GetSubjectHierarchyNode()
+        folder = hierarchy.GetItemByUID(_FOLDER_UID, self.node.GetParameter("folder"))
+        if folder and not hierarchy.GetNumberOfItemChildren(folder):
+            hierarchy.RemoveItem(folder)
+        self.scene.RemoveNode(self.node)
+
     def remove(self, node: Any) -> None:
         displays = range(node.GetNumberOfDisplayNodes() if node.IsA("vtkMRMLDisplayableNode") else 0)
         storage = node.GetStorageNode() if node.IsA("vtkMRMLStorableNode") else None
@@ -133,6 +166,27 @@ class SceneCase:
 def nodes_of(scene: Any, node_class: str) -> list[Any]:
     """Unlike `GetNodesByClass`, whose collection Python never frees, this lets removed nodes be freed."""
     return [scene.GetNthNodeByClass(n, node_class) for n in range(scene.GetNumberOfNodesByClass(node_class))]
+
+
+@contextmanager
+def toolbar_left_alone(scene: Any) -> Iterator[None]:
+    """Slicer makes each new markups node the one that the toolbar's Place adds points to. This gives that back."""
+    before = placing_in(scene)
+    yield
+    place_in(scene, *before)
+
+
+def placing_in(scene: Any) -> tuple[str | None, str | None]:
+    """The ID and the class of the node that the toolbar's Place adds points to."""
+    selection = scene.GetFirstNodeByClass("vtkMRMLSelectionNode")
+    return selection.GetActivePlaceNodeID(), selection.GetActivePlaceNodeClassName()
+
+
+def place_in(scene: Any, node_id: str | None, node_class: str | None) -> None:
+    selection = scene.GetFirstNodeByClass("vtkMRMLSelectionNode")
+    if selection.GetActivePlaceNodeID() != node_id:
+        selection.SetReferenceActivePlaceNodeClassName(node_class)
+        selection.SetReferenceActivePlaceNodeID(node_id)
 
 
 def file_in_folder(node: Any, uid: str, folder_name: str) -> None:

@@ -11,13 +11,12 @@ import slicer
 
 from airwaytree.images import Segment, read_mask
 from airwaytree.labeling import bundled_atlas
-from airwaytree.rules.files import model_to_text
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.display import draw
 from airwaytree.scene.headless import Headless
 from airwaytree.scene.inputs import SEGMENTATION, Inputs
 from airwaytree.scene.labelmaps import fill_segmentation
-from airwaytree.scene.stored import UNKNOWN_ATLAS, Choices, Packed, pack
+from airwaytree.scene.stored import UNKNOWN_ATLAS, Packed, choices_behind, pack
 from airwaytree.storage import replacing
 from airwaytree.study import Analysis
 
@@ -28,21 +27,15 @@ def write_scene(path: Path, analysis: Analysis, name: str, atlas_file: str | Pat
     headless, extraction, settings = _private_scene(), analysis.extraction, analysis.settings
     packed = Packed(analysis.extracted, *((extraction.mask, extraction.voxel_branches) if extraction else ()))
     atlas = str(Path(atlas_file).resolve()) if atlas_file else UNKNOWN_ATLAS
-    choices = Choices(
-        root=settings.root,
-        model=model_to_text(settings.model) if settings.model else None,
-        atlas=None if settings.atlas in (None, bundled_atlas()) else atlas,
-        method=settings.method,
-        orientation=settings.orientation or "header",
-        height_cm=settings.height_cm,
-        steps=tuple((correction,) for correction in analysis.corrections),
-    )
+    is_bundled = settings.atlas in (None, bundled_atlas())
+    choices = choices_behind(settings, analysis.corrections, None if is_bundled else atlas)
     try:
         headless.add_view()
         case = SceneCase.create(headless.scene, name)
         case.store(pack(packed), choices, Inputs(None))
         draw(case, analysis, "rules", is_new_tree=True)
         draw(case, analysis, "names", is_new_tree=False)
+        case.node.SetParameter("aim_views", "1")  # there are no slice views here to aim
         if segments := case.results("names").get("segmentation"):
             segments.AddDefaultStorageNode()
             segments.GetStorageNode().SetCropToMinimumExtent(True)  # the scan's whole grid takes seconds and gigabytes

@@ -40,6 +40,15 @@ def read_lungs(node: Any, segment: str | None) -> Mask:
     return _in_world(image.lungs(chosen), node)
 
 
+def is_ct(node: Any) -> bool:
+    """Whether a node is a volume in Hounsfield units, with both air and tissue. No mask has such values."""
+    image = node.GetImageData() if node.GetClassName() == "vtkMRMLScalarVolumeNode" else None
+    if image is None or not image.GetPointData().GetScalars() or image.GetNumberOfScalarComponents() != 1:
+        return False
+    lowest, highest = image.GetScalarRange()
+    return bool(lowest < -700 and highest > 1)
+
+
 def segment_names(node: Any) -> dict[str, str]:
     """A segmentation's segments, by ID. Other nodes have none."""
     if node is None or not node.IsA(SEGMENTATION):

@@ -22,6 +22,7 @@ def labelmap(mask: Mask, values: np.ndarray) -> Any:
     image.SetExtent(np.column_stack([low, high]).ravel().tolist())
     image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(mask.ijk_to_ras))
     image.GetPointData().SetScalars(numpy_to_vtk(array.ravel()))
+    image.GetPointData().GetScalars().SetName("ImageScalars")  # the DICOM SEG exporter takes any other for empty
     return image
 
 
@@ -48,7 +49,8 @@ def fill_segmentation(node: Any, mask: Mask, values: np.ndarray, segments: Seque
             if description.terminology:  # an empty entry would replace Slicer's valid default
                 segment.SetTerminology(description.terminology)
             segment.AddRepresentation(LABELMAP, image)
-            segmentation.AddSegment(segment, description.name.partition(",")[0])
+            code = description.name.partition(",")[0]
+            segmentation.AddSegment(segment, code.replace("*", "star"))  # that exporter makes file names of IDs
     _empty_at_the_end(segmentation, image)
 
 

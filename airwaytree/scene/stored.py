@@ -8,6 +8,7 @@ import base64
 import io
 import json
 import zipfile
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import lru_cache
 from math import prod
@@ -22,13 +23,14 @@ from airwaytree.errors import InputError
 from airwaytree.images import Mask
 from airwaytree.labeling import Atlas, read_atlas
 from airwaytree.rules import RuleModel
-from airwaytree.rules.files import model_from_text
+from airwaytree.rules.files import model_from_text, model_to_text
 from airwaytree.scene.i18n import tr as _
 from airwaytree.study import Analysis, Settings, analyze_tree
 from airwaytree.study.settings import Point
-from airwaytree.tree import Correction, Note, Tree
+from airwaytree.tree import Correction, Note, Tree, apply_corrections, with_carina
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of the packed tree
+CHOICES_VERSION = 2  # version 1 lacks only fields that have a default
 UNKNOWN_ATLAS = "(unknown file)"  # a user's atlas, in a scene whose writer was not told where it is
 MAX_UNPACKED_BYTES = 500_000_000
 
@@ -47,10 +49,16 @@ class Choices:
     orientation: str = "header"
     height_cm: float | None = None
     steps: tuple[tuple[Correction, ...], ...] = ()  # corrections, grouped as Undo takes them back
+    in_file: tuple[Correction, ...] = ()  # what its corrections.json held when we last read or wrote it
+    from_others: tuple[Correction, ...] = ()  # what turned up there meanwhile, which is not for Undo to take back
 
     @property
     def corrections(self) -> list[Correction]:
         return [correction for step in self.steps for correction in step]
+
+    @property
+    def steps_to_undo(self) -> list[int]:
+        return [number for number, step in enumerate(self.steps) if not set(step) <= set(self.from_others)]
 
     def rule_model(self) -> RuleModel | None:
         return model_from_text(self.model, "The model in this scene") if self.model else None
@@ -81,21 +89,37 @@ class Choices:
         return replace(self, steps=tuple(tuple(map(move, step)) for step in self.steps))
 
     def to_text(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
+        return json.dumps({"format_version": CHOICES_VERSION, **asdict(self)})
 
     @classmethod
     def from_text(cls, text: str) -> "Choices":
         try:
             fields = json.loads(text)
-            if (version := fields.pop("format_version")) != FORMAT_VERSION:
+            if (version := fields.pop("format_version")) not in range(1, CHOICES_VERSION + 1):
                 raise ValueError(f"their format version is {version}")
             fields["steps"] = tuple(tuple(_correction(**one) for one in step) for step in fields["steps"])
+            for key in ("in_file", "from_others"):
+                fields[key] = tuple(_correction(**one) for one in fields.get(key, ()))
             fields |= {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
             return cls(**fields)
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise InputError(
                 f"The airway settings saved in this scene cannot be read ({error}). Update AirwayTreeAnalysis."
             ) from error
+
+
+def choices_behind(settings: Settings, corrections: Sequence[Correction], atlas: str | None) -> Choices:
+    """For a case that was analyzed outside a scene. `atlas` is the path of its own atlas, if it has one."""
+    return Choices(
+        root=settings.root,
+        model=model_to_text(settings.model) if settings.model else None,
+        atlas=atlas,
+        method=settings.method,
+        orientation=settings.orientation or "header",
+        height_cm=settings.height_cm,
+        steps=tuple((correction,) for correction in corrections),
+        in_file=tuple(corrections),
+    )
 
 
 def _correction(action: str, point: list[float], name: str | None) -> Correction:
@@ -164,6 +188,16 @@ def _checked(content: Packed) -> Packed:
 
 
 unpacked = lru_cache(maxsize=4)(unpack)  # every click in a panel asks again
+
+
+@lru_cache(maxsize=4)
+def corrected_tree(packed: str, choices: str) -> Tree | None:
+    """The tree as it is drawn, which takes no atlas. None where it cannot be read."""
+    try:
+        tree = unpacked(packed).tree
+        return tree and apply_corrections(with_carina(tree), Choices.from_text(choices).corrections).tree
+    except InputError:
+        return None
 
 
 @lru_cache(maxsize=4)

@@ -8,23 +8,27 @@ It appends `[done, total, message]` lines to progress.jsonl, and ends by writing
 import json
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from airwaytree.centerline import extract
 from airwaytree.errors import InputError
 from airwaytree.growth import grow_tree
-from airwaytree.images import Mask
+from airwaytree.images import Mask, read_mask
 from airwaytree.labeling import LabelledTree, build_atlas, bundled_atlas, read_atlas, write_atlas
 from airwaytree.morphometry import measure_bifurcations
 from airwaytree.rules import bundled_model, fit_rules
 from airwaytree.rules.files import model_to_text
 from airwaytree.rules.fitting import DEFAULT_RULES, parse_rule_counts
-from airwaytree.scene.stored import Choices, Packed, pack, solve, unpack
-from airwaytree.study import load_trees, write_report
+from airwaytree.scene.stored import UNKNOWN_ATLAS, Choices, Packed, choices_behind, pack, solve, unpack
+from airwaytree.study import Settings, load_trees, read_corrections, write_report
+from airwaytree.study.case import stored_measure
+from airwaytree.study.folder import LABELS, ResultFolder
 from airwaytree.study.settings import Point
+from airwaytree.study.tree_file import used_own_atlas
 from airwaytree.study.workers import available_cores
+from airwaytree.tree import StoredTree, read_stored_tree
 
 REQUEST, PROGRESS, REPLY = "request.json", "progress.jsonl", "reply.json"
 
@@ -32,6 +36,13 @@ REQUEST, PROGRESS, REPLY = "request.json", "progress.jsonl", "reply.json"
 def extracted(mask: Mask, root: Point | None) -> str:
     extraction = extract(mask, root)
     return pack(Packed(extraction.tree, extraction.mask, extraction.voxel_branches))
+
+
+def settings_behind(stored: StoredTree) -> Settings:
+    """The settings that a result records, which leave out the atlas and the model."""
+    recorded = stored.header.get("made_by", {}).get("settings", {})
+    known = {field.name: recorded[field.name] for field in fields(Settings) if field.name in recorded}
+    return Settings(**known)
 
 
 @dataclass
@@ -45,6 +56,20 @@ class Tasks:
         assert voxels is not None
         return extracted(voxels, root)
 
+    def open_case(self, folder: str) -> dict[str, str]:
+        """A study's case before its corrections. Its tree.json lacks what was deleted, but its mask does not."""
+        results = ResultFolder(Path(folder))
+        stored, corrections = read_stored_tree(results.tree()), read_corrections(results.path)
+        settings = settings_behind(stored)
+        if (labels := results.path / LABELS).exists():
+            tree = extracted(read_mask(labels, "1-"), settings.root)
+        else:
+            source = Path(results.record.get("case", {}).get("source", ""))
+            tree = pack(Packed(read_stored_tree(source).tree if stored.header.get("deleted") else stored.tree))
+        choices = choices_behind(settings, corrections, UNKNOWN_ATLAS if used_own_atlas(stored) else None)
+        volume = stored_measure(stored.header, "lung_volume_mm3")
+        return {"tree": tree, "choices": replace(choices, lung_volume_mm3=volume).to_text()}
+
     def grow(self, lungs: str, choices: str, seed: int) -> str:
         model = Choices.from_text(choices).rule_model() or bundled_model()
         return pack(Packed(grow_tree(model, unpack(lungs).mask, seed=seed).tree))
@@ -54,14 +79,15 @@ class Tasks:
         write_report(page, solve(tree, chosen), title, chosen.lung_volume_mm3)
         return str(page)
 
-    def fit(self, trees: list[str], paths: list[str], rules: str | None, engine: str) -> str:
+    def fit(self, trees: list[str], paths: list[str], rules: str | None, engine: str, emission: str) -> str:
         """To the trees of a scene, each a subject of its own, or else to files."""
         counts = parse_rule_counts(rules) if rules else DEFAULT_RULES
         cases = load_trees(paths, None, available_cores(), self._progress, names=False) if paths else []
         forest = [case.stored.tree for case in cases] or [tree for text in trees if (tree := unpack(text).tree)]
         subjects = [case.subject for case in cases] or [f"case-{number}" for number in range(len(trees))]
         bifurcations = [measure_bifurcations(tree) for tree in forest]
-        return model_to_text(fit_rules(bifurcations, counts, subjects, engine=engine, progress=self._progress).model)
+        fit = fit_rules(bifurcations, counts, subjects, engine=engine, emission=emission, progress=self._progress)
+        return model_to_text(fit.model)
 
     def atlas(self, tree: str, choices: str, base: str | None) -> str:
         analysis, out = solve(tree, Choices.from_text(choices)), self.folder / "atlas.npz"

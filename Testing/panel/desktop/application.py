@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
 import slicer
-from PySide6 import QtCore, QtWidgets
+from PySide6 import QtCore, QtGui, QtWidgets
 
 from Testing.panel.desktop import pythonqt, widgets
 
@@ -65,11 +65,12 @@ def install():
     if "qt" not in sys.modules:
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
         QtCore.qInstallMessageHandler(lambda _kind, _place, text: "This plugin does not" in text or print(text))
-        classes = (QtCore.QTimer, QtWidgets.QTableWidgetItem)
+        classes = (QtCore.QTimer, QtGui.QFont, QtWidgets.QTableWidgetItem)
         _module(
             "qt",
             application=QtWidgets.QApplication([]),
             QFile=QtCore.QFile,
+            QHeaderView=QtWidgets.QHeaderView.ResizeMode,
             QFileDialog=FileDialog(),
             QUiLoader=pythonqt.constructor(widgets.Loader),
             **{qt_class.__name__: pythonqt.constructor(qt_class) for qt_class in classes},
@@ -96,7 +97,7 @@ def open_widget(name, folder=None):
     """A module's widget, set up and entered, in a window as wide as Slicer's module panel."""
     window = ModuleWindow()
     QtWidgets.QVBoxLayout(window)
-    window.setFixedWidth(480)
+    window.setFixedSize(480, 640)
     widget = getattr(load_module(name, folder), f"{name}Widget")(pythonqt.Proxy(window))
     widget.setup()
     window.show()

@@ -1,7 +1,7 @@
-"""Stand-ins for the two Slicer widgets in our .ui files, with only members that the real ones have."""
+"""A stand-in for the one Slicer widget in our .ui files, with only members that the real one has."""
 
 import vtk
-from PySide6 import QtUiTools, QtWidgets
+from PySide6 import QtCore, QtUiTools, QtWidgets
 from PySide6.QtCore import Property, Signal
 
 
@@ -11,18 +11,16 @@ def stored(kind, name, default):
     )
 
 
-class ctkCollapsibleButton(QtWidgets.QGroupBox):
-    """A click on the title opens or closes it, so a test cannot click what a user could not see."""
+class Filter(QtCore.QObject):
+    def __init__(self, changed):
+        super().__init__()
+        self.hidden, self._changed = [], changed
 
-    def __init__(self, parent=None):
-        super().__init__(parent, checkable=True)
-        self.toggled.connect(self._fold)
+    def _hide(self, ids):
+        self.hidden = list(ids)
+        self._changed()
 
-    def _fold(self):
-        self.setMaximumHeight(16_777_215 if self.isChecked() else self.fontMetrics().height() + 4)
-
-    text = Property(str, QtWidgets.QGroupBox.title, QtWidgets.QGroupBox.setTitle)
-    collapsed = Property(bool, lambda self: not self.isChecked(), lambda self, closed: self.setChecked(not closed))
+    hiddenNodeIDs = Property("QStringList", lambda self: self.hidden, _hide)
 
 
 class qMRMLNodeComboBox(QtWidgets.QWidget):  # not a QComboBox: the real one has no currentText either
@@ -37,7 +35,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):  # not a QComboBox: the real one has
     def __init__(self, parent=None):
         super().__init__(parent)
         self._scene = self._node = None
-        self._nodes, self._tags = [], []
+        self._nodes, self._tags, self._filter = [], [], Filter(self._list)
         self._box = QtWidgets.QComboBox(minimumContentsLength=12)
         self._box.setSizeAdjustPolicy(QtWidgets.QComboBox.AdjustToMinimumContentsLengthWithIcon)
         self._box.activated.connect(lambda index: self.setCurrentNode(self._nodes[index]))
@@ -72,6 +70,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):  # not a QComboBox: the real one has
 
     def _list(self, leaving=None):
         listed = [node for node in self._scene.GetNodes() if node is not leaving] if self._scene else []
+        listed = [node for node in listed if node.GetID() not in self._filter.hidden]
         nodes = [None] * self.noneEnabled
         nodes += [node for node in listed if node.GetClassName() in self.nodeTypes and not node.GetHideFromEditors()]
         node, row = self._node, self._nodes.index(self._node)
@@ -83,6 +82,9 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):  # not a QComboBox: the real one has
         self._box.setCurrentIndex(nodes.index(self._node))
         if self._node is not node or self._box.currentIndex() != row:  # a node that only changes rows signals too
             self.currentNodeChanged.emit(self._node)
+
+    def sortFilterProxyModel(self):
+        return self._filter
 
     def currentNode(self):
         return self._node if self._node is not None and self._node.GetScene() else None
@@ -97,9 +99,8 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):  # not a QComboBox: the real one has
 
 class Loader(QtUiTools.QUiLoader):
     def createWidget(self, class_name, parent=None, name=""):
-        stand_in = {c.__name__: c for c in (ctkCollapsibleButton, qMRMLNodeComboBox)}.get(class_name)
-        if stand_in is None:
+        if class_name != "qMRMLNodeComboBox":
             return super().createWidget(class_name, parent, name)
-        widget = stand_in(parent)
+        widget = qMRMLNodeComboBox(parent)
         widget.setObjectName(name)
         return widget

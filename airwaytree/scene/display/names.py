@@ -9,11 +9,11 @@ from vtk.util.numpy_support import vtk_to_numpy
 from airwaytree.arrays import Vectors, listed
 from airwaytree.errors import InputError
 from airwaytree.labeling.nomenclature import BRONCHI, describe
-from airwaytree.scene.branches import Branch, index_of, is_doubtful, stems, whole_bronchus
+from airwaytree.scene.branches import Branch, findings_table, index_of, is_doubtful, stems, whole_bronchus
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.display import nodes
+from airwaytree.scene.display import nodes, scans
 from airwaytree.scene.display.labels import TEXT_SCALE, spread_out
-from airwaytree.scene.display.tubes import NAME_COLOURINGS, draw_tubes
+from airwaytree.scene.display.tubes import NAME_COLOURINGS, OKABE_ITO, draw_tubes
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import SEGMENTATION, segment_names
 from airwaytree.scene.labelmaps import fill_segmentation, layer_images
@@ -31,6 +31,7 @@ def draw_names(case: SceneCase, analysis: Analysis) -> None:
     draw_tubes(case, "names", _("bronchi"), analysis, NAME_COLOURINGS)
     _draw_labels(case, analysis)
     nodes.fill_table(case.result("names.table", "vtkMRMLTableNode", _("name table")), review_table(analysis))
+    nodes.fill_table(case.result("names.findings", "vtkMRMLTableNode", _("findings")), findings_table(analysis))
     pattern = [analysis.naming.withheld] if analysis.naming.withheld else analysis.naming.pattern
     case.result("names.pattern", "vtkMRMLTextNode", _("branching pattern")).SetText("\n".join(pattern))
     draw_named_segments(case, analysis)
@@ -91,15 +92,24 @@ def draw_named_segments(case: SceneCase, analysis: Analysis) -> None:
     """A user's edits are not drawn over: the edited node is set aside, and a new one takes its place."""
     if analysis.extraction is None:
         return
-    if edited := edited_named_segments(case):
-        edited.SetName(_("{name} (edited)").format(name=edited.GetName()))
-        edited.SetDisplayVisibility(False)
-        case.release(_ROLE)
+    set_edited_segments_aside(case)
+    is_new = _ROLE not in case.results()
     node = case.result(_ROLE, SEGMENTATION, _("named segments"))
+    if is_new:
+        node.GetDisplayNode().SetOpacity2DFill(0.3)  # so that the lumen can be seen through it
     values, segments = segmentation_of(analysis)
     node.RemoveAttribute(_AS_DRAWN)  # a panel that watches the node would take the drawing for an edit
     fill_segmentation(node, analysis.extraction.mask, values, segments)
     node.SetAttribute(_AS_DRAWN, _signature(node, [values]))
+    if scan := scans.scan_of(case):  # Slicer exports a segmentation on this volume's grid, and to DICOM only with one
+        node.SetReferenceImageGeometryParameterFromVolumeNode(scan)
+
+
+def set_edited_segments_aside(case: SceneCase) -> None:
+    if edited := edited_named_segments(case):
+        edited.SetName(_("{name} (edited)").format(name=edited.GetName()))
+        edited.SetDisplayVisibility(False)
+        case.release(_ROLE)
 
 
 def edited_named_segments(case: SceneCase) -> Any:
@@ -136,7 +146,23 @@ def draw_route(case: SceneCase, analysis: Analysis, target: Any) -> tuple[Any, R
     curve = _draw(case, "route", _("route"), route.target.tolist(), route.points)
     curve.SetDescription("\n".join(route.summary()))
     curve.SetAttribute(ROUTE_SUMMARY, curve.GetDescription())
+    _plot_diameters(case, analysis, route)
     return curve, route
+
+
+def _plot_diameters(case: SceneCase, analysis: Analysis, route: Route) -> None:
+    """The lumen's diameter along the route, where it could be measured."""
+    tree = analysis.tree
+    passed = np.concatenate([np.arange(tree.offsets[branch], tree.offsets[branch + 1]) for branch in route.branches])
+    distances = np.append(0, np.cumsum(np.linalg.norm(np.diff(tree.points[passed], axis=0), axis=1)))
+    diameters = analysis.branches.profile[passed]
+    known = np.isfinite(diameters) & (distances <= route.length_mm)
+    table = case.result("names.route_diameters", "vtkMRMLTableNode", _("route diameters"))
+    nodes.fill_table(table, {"distance_mm": listed(distances[known]), "diameter_mm": listed(diameters[known])})
+    series = case.result("names.route_series", "vtkMRMLPlotSeriesNode", _("route diameter"))
+    nodes.fill_series(series, table, "distance_mm", "diameter_mm", OKABE_ITO[0])
+    chart = case.result("names.route_plot", "vtkMRMLPlotChartNode", _("route plot"))
+    nodes.fill_chart(chart, [series], _("Lumen along the route"), _("From the top (mm)"), _("Diameter (mm)"))
 
 
 def update_curves(case: SceneCase, analysis: Analysis, is_new_tree: bool) -> None:
@@ -153,7 +179,7 @@ def update_curves(case: SceneCase, analysis: Analysis, is_new_tree: bool) -> Non
         except InputError:
             current = None
         if current is not curve:
-            case.remove(curve)
+            case.remove_results("names.route") if role == "route" else case.remove(curve)
 
 
 def _draw(case: SceneCase, role: str, title: str, subject: Any, points: Vectors) -> Any:

@@ -65,9 +65,16 @@ def last_point(node: Any) -> tuple[float, float, float]:
 def _place(node: Any, positions: Vectors) -> None:
     points = vtk.vtkPoints()
     points.SetData(numpy_to_vtk(np.ascontiguousarray(positions, dtype=float).reshape(-1, 3), deep=True))
+    node.SetFixedNumberOfControlPoints(False)
     node.RemoveAllControlPoints()
     node.SetControlPointPositionsWorld(points)
-    node.SetLocked(True)  # a drag in a view should not move a result
+    protect(node)
+
+
+def protect(markups: Any) -> None:
+    """Neither a drag in a view nor the toolbar's Place may change a result."""
+    markups.SetLocked(True)
+    markups.SetFixedNumberOfControlPoints(True)
 
 
 def fill_table(node: Any, table: Mapping[str, Sequence[Any]]) -> None:
@@ -81,6 +88,12 @@ def fill_table(node: Any, table: Mapping[str, Sequence[Any]]) -> None:
         node.SetAndObserveTable(content)
         node.SetUseColumnTitleAsColumnHeader(True)
         node.SetLocked(True)
+
+
+def read_table(node: Any) -> dict[str, list[Any]]:
+    table = node.GetTable()
+    columns = map(table.GetColumn, range(table.GetNumberOfColumns()))
+    return {one.GetName(): list(map(one.GetValue, range(one.GetNumberOfValues()))) for one in columns}
 
 
 def _column(values: Sequence[Any]) -> Any:
@@ -102,6 +115,8 @@ def fill_series(series: Any, table: Any, x: str, y: str, rgb: Sequence[float]) -
         series.SetXColumnName(x)
         series.SetYColumnName(y)
         series.SetColor(*rgb)
+        series.SetLineWidth(3)
+        series.SetMarkerStyle(series.MarkerStyleCircle if table.GetNumberOfRows() < 25 else series.MarkerStyleNone)
 
 
 def fill_chart(chart: Any, series: Sequence[Any], title: str, x_title: str, y_title: str) -> None:
@@ -113,3 +128,6 @@ def fill_chart(chart: Any, series: Sequence[Any], title: str, x_title: str, y_ti
         chart.SetXAxisTitle(x_title)
         chart.SetYAxisTitle(y_title)
         chart.SetLegendVisibility(len(series) > 1)
+        for set_font_size in (chart.SetAxisTitleFontSize, chart.SetLegendFontSize, chart.SetAxisLabelFontSize):
+            set_font_size(12)
+        chart.SetTitleFontSize(14)

@@ -9,11 +9,13 @@ from airwaytree.rules import RuleModel
 from airwaytree.rules.model import ANGLES
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.display import nodes
+from airwaytree.scene.display.tables import angle_titles, update_reading_table
 from airwaytree.scene.display.tubes import OKABE_ITO, RULE_COLOURINGS, draw_tubes
 from airwaytree.scene.i18n import tr as _
 from airwaytree.study import Analysis
 
 BIN_DEG = 5
+SMOOTHING_DEG = 5.0  # about what Silverman's rule gives for a hundred forks whose angles spread by 15 degrees
 
 
 def draw_rules(case: SceneCase, analysis: Analysis) -> None:
@@ -25,6 +27,7 @@ def draw_rules(case: SceneCase, analysis: Analysis) -> None:
     _table(case, "transitions", _("transition table"), analysis.model.transition_table())
     _plot_angles(case, analysis)
     _plot_bic(case, analysis.model)
+    update_reading_table(case)
 
 
 def _draw_bifurcations(case: SceneCase, analysis: Analysis) -> None:
@@ -53,12 +56,18 @@ def _plot_angles(case: SceneCase, analysis: Analysis) -> None:
     edges = np.arange(0, 180 + BIN_DEG, BIN_DEG)
     counts = [np.histogram(column[np.isfinite(column)], edges)[0].tolist() for column in analysis.bifurcations.angles.T]
     content = {"angle_deg": (edges[:-1] + BIN_DEG / 2).tolist(), **dict(zip(ANGLES, counts, strict=True))}
-    table = _table(case, "angle_counts", _("angle counts"), content)
+    _table(case, "angle_counts", _("angle counts"), content)
+    degrees = np.arange(0.0, np.nanmax(analysis.bifurcations.angles, initial=90) + 2 * SMOOTHING_DEG)
+    bells = np.exp(-0.5 * ((analysis.bifurcations.angles[..., None] - degrees) / SMOOTHING_DEG) ** 2)
+    curves = np.nansum(bells, axis=0) * BIN_DEG / (SMOOTHING_DEG * np.sqrt(2 * np.pi))
+    content = {"angle_deg": degrees.tolist(), **dict(zip(ANGLES, curves.round(2).tolist(), strict=True))}
+    table = _table(case, "angle_curves", _("smoothed angle counts"), content)
     series = [case.result(f"rules.{angle}_series", "vtkMRMLPlotSeriesNode", angle) for angle in ANGLES]
-    for one, angle, rgb in zip(series, ANGLES, OKABE_ITO, strict=False):
+    for one, (angle, title), rgb in zip(series, angle_titles().items(), OKABE_ITO, strict=False):
+        one.SetName(f"{title} ({angle})")  # which is what the legend shows
         nodes.fill_series(one, table, "angle_deg", angle, rgb)
     chart = case.result("rules.angle_plot", "vtkMRMLPlotChartNode", _("angle plot"))
-    nodes.fill_chart(chart, series, _("Bifurcation angles"), _("Angle, degrees"), _("Bifurcations"))
+    nodes.fill_chart(chart, series, _("Bifurcation angles"), _("Angle (°)"), _("Bifurcations in 5°, smoothed"))
 
 
 def _plot_bic(case: SceneCase, model: RuleModel) -> None:

@@ -10,9 +10,10 @@ import slicer
 import vtk
 from vtk.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
 
-from airwaytree.arrays import Floats, Indices, unit
+from airwaytree.arrays import Floats, Indices
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.scene.case import SceneCase
+from airwaytree.scene.display.labels import SELECTED_NAME
 from airwaytree.scene.i18n import tr as _
 from airwaytree.study import Analysis
 from airwaytree.tree import Tree
@@ -56,11 +57,7 @@ def by_diameter(analysis: Analysis) -> Colouring:
 
 def by_angle(analysis: Analysis) -> Colouring:
     """How far each branch turns from its parent, chord to chord: one of its bifurcation's two alphas."""
-    tree, index = analysis.tree.simplified()
-    chords = unit(tree.ends - tree.starts)
-    angles = np.degrees(np.arccos(np.einsum("ij,ij->i", chords, chords[tree.parents]).clip(-1, 1)))
-    angles[0] = np.nan
-    return _binned("angle", _("Angle, deg"), angles[index], range(10, 90, 10))
+    return _binned("angle", _("Angle, deg"), analysis.bifurcations.branch_angles, range(10, 90, 10))
 
 
 def by_lobe(analysis: Analysis) -> Colouring:
@@ -149,21 +146,21 @@ def draw_tubes(case: SceneCase, group: str, title: str, analysis: Analysis, colo
         legend.SetTitleText(colouring.title)
         legend.SetUseColorNamesForLabels(True)
         legend.SetLabelFormat(legend.GetDefaultTextLabelFormat())
-        legend.SetSize(0.12, min(0.8, 0.08 + 0.032 * len(colouring.legend)))
+        legend.SetSize(0.16, min(0.9, 0.1 + 0.055 * len(colouring.legend)))
         legend.SetPosition(0.99, 0.5)
+        legend.SetVisibility(colouring.key != "segment")  # twenty entries do not fit, and the labels say the same
         legend.GetLabelTextProperty().SetFontFamilyToArial()
 
 
-def draw_highlight(case: SceneCase, tree: Tree, branches: Sequence[int]) -> Any:
-    """A bright sleeve around some branches, in 3D and in the slice views."""
+def draw_highlight(case: SceneCase, tree: Tree, branches: Sequence[int], name: str | None) -> Any:
+    """A bright sleeve around some branches. In the slice views it would hide the wall, so there a label marks them."""
     model = case.result("names.highlight", "vtkMRMLModelNode", _("selection"))
+    model.SetAttribute(SELECTED_NAME, name)
     model.SetAndObservePolyData(tube_surface(tree, branches, thicker_mm=0.7))
     display = model.GetDisplayNode()
     with slicer.util.NodeModify(display):
         display.SetColor(1.0, 0.1, 0.1)
         display.SetAmbient(0.5)
-        display.SetVisibility2D(True)
-        display.SetSliceIntersectionThickness(3)
     return model
 
 

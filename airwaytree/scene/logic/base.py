@@ -16,11 +16,13 @@ from airwaytree.scene.case import SceneCase
 from airwaytree.scene.display import GROUPS, draw, names_shown
 from airwaytree.scene.display.names import edited_named_segments
 from airwaytree.scene.display.nodes import last_point
+from airwaytree.scene.display.scans import other_scan_in_view
 from airwaytree.scene.display.tubes import COLOURING, Colourings
 from airwaytree.scene.display.views import show_case
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs, linear_to_world, read_airways, read_lungs, segment_key
 from airwaytree.scene.jobs import Job
+from airwaytree.scene.logic.study import corrections_file, merged_with_file, write_in_order
 from airwaytree.scene.stored import Choices, Packed, pack, solve, unpacked
 from airwaytree.study import Analysis
 
@@ -75,7 +77,7 @@ class TreeLogic:
                 return self._show(case, case.packed, choose(case.choices), case.inputs)
         inputs = replace(inputs, segment=inputs.segment or (case.choices.segment if case else None))
         mask = read_airways(inputs.airways, inputs.segment)
-        root = last_point(inputs.root) if inputs.root else None
+        root = users_point(inputs.root) if inputs.root else None
         to_world = linear_to_world(inputs.airways)
         lungs = read_lungs(inputs.lungs, inputs.lung_segment) if inputs.lungs else None
 
@@ -110,7 +112,11 @@ class TreeLogic:
         return cast(Nodes, self.apply(inputs, choose))
 
     def _show(self, case: SceneCase | None, packed: str, choices: Choices, inputs: Inputs, name: str = "") -> Nodes:
-        analysis = solve(packed, choices)  # first, so that a failure leaves the scene as it was
+        if shared := case and corrections_file(case):
+            choices = merged_with_file(choices, shared)
+        analysis = solve(packed, choices)  # first, so that a failure leaves the scene and the file as they were
+        if shared:
+            write_in_order(shared, choices.corrections)
         case = case or SceneCase.create(slicer.mrmlScene, name or _case_name(inputs))
         is_new_tree = packed != case.packed
         case.store(packed, choices, inputs)
@@ -122,6 +128,13 @@ class TreeLogic:
         if case is None:
             raise InputError(_("There are no results for this input yet. Press Apply, or call process()."))
         return case
+
+
+def users_point(point_list: Any) -> tuple[float, float, float]:
+    """The last point of a list that a user has made. The last of our own names would be some small bronchus."""
+    if any(point_list in case.results().values() for case in SceneCase.all(slicer.mrmlScene)):
+        raise InputError(_("{name} is a result. Place a point of your own.").format(name=point_list.GetName()))
+    return last_point(point_list)
 
 
 def _case_name(inputs: Inputs) -> str:
@@ -142,7 +155,7 @@ def stale_message() -> str:
 
 
 def warning_about(case: SceneCase) -> str:
-    """Why the results do not describe what the user has edited, or "" if they do."""
+    """Why the results do not describe what the user has edited or sees, or "" if they do."""
     if input_has_changed(case):
         return stale_message()
     if edited := edited_named_segments(case):
@@ -151,6 +164,13 @@ def warning_about(case: SceneCase) -> str:
             "Apply keeps the edited copy, under another name."
         )
         return message.format(name=edited.GetName())
+    if shared := corrections_file(case):
+        if merged_with_file(case.choices, shared).steps != case.choices.steps:
+            return _("This case's corrections.json has been changed. Press Apply to follow it.")
+    elif folder := case.node.GetParameter("study_folder"):
+        return _("This case is no longer in {folder}, so corrections stay in the scene.").format(folder=folder)
+    if scan := other_scan_in_view(case):
+        return _("These airways do not lie on {name}, so the slice views leave them out.").format(name=scan.GetName())
     return ""
 
 

@@ -8,18 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from airwaytree.arrays import unit
 from airwaytree.errors import InputError
 from airwaytree.labeling.nomenclature import parse
 from airwaytree.scene.branches import Branch, index_of, whole_bronchus
-from airwaytree.scene.display import nodes, views
-from airwaytree.scene.display.names import draw_centerline, draw_route
+from airwaytree.scene.display import views
+from airwaytree.scene.display.names import draw_centerline, draw_route, set_edited_segments_aside
 from airwaytree.scene.display.tubes import NAME_COLOURINGS, draw_highlight
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs
 from airwaytree.scene.jobs import Job
-from airwaytree.scene.logic.base import Choose, Nodes, TreeLogic, stale_message
+from airwaytree.scene.logic.base import Choose, Nodes, TreeLogic, stale_message, users_point
+from airwaytree.scene.logic.study import write_in_order
+from airwaytree.scene.stored import UNKNOWN_ATLAS, Choices
 from airwaytree.storage import replacing
-from airwaytree.study import Analysis, Route
+from airwaytree.study import Analysis, Route, read_corrections
 from airwaytree.tree import Correction
 
 
@@ -93,23 +96,72 @@ class NamesLogic(TreeLogic):
         return self._correct(node, Correction.at(analysis.extracted, first_part, "delete"))
 
     def undo(self, node: Any) -> Nodes:
-        """Take back the last correction."""
+        """Take back the last correction, other than those that someone else has added to the case's file."""
         case = self.case(node)
-        if not case.choices.steps:
+        if not (steps := case.choices.steps_to_undo):
             raise InputError(_("There is no correction to undo."))
-        return self._show(case, case.packed, replace(case.choices, steps=case.choices.steps[:-1]), case.inputs)
+        rest = case.choices.steps[: steps[-1]] + case.choices.steps[steps[-1] + 1 :]
+        return self._show(case, case.packed, replace(case.choices, steps=rest), case.inputs)
 
-    def highlight(self, node: Any, branch: Branch) -> Any:
-        """Mark a branch in every view, and centre the slice views on it. Returns the marker's model."""
+    def load_corrections(self, node: Any, path: str | Path) -> Nodes:
+        """Add the corrections in a corrections.json to the case's own, as one step for `undo`."""
+        known = self.case(node).choices.corrections
+        new = [one for one in read_corrections(path, self.analysis(node)) if one not in known]
+        return self._correct(node, *new) if new else self.results(node)
+
+    def save_corrections(self, node: Any, path: str | Path) -> None:
+        """Write the case's corrections to a corrections.json. Entries that others put there stay."""
+        case, analysis = self.case(node), self.analysis(node)
+        choices, listed = case.choices, read_corrections(path, analysis) if Path(path).exists() else []
+        others = [one for one in listed if one not in choices.in_file]
+        write_in_order(Path(path), [*others, *choices.corrections], analysis)
+        case.store(case.packed, replace(choices, in_file=tuple(choices.corrections)), case.inputs)
+
+    def start_opening(self, folder: str | Path, atlas: str | Path | None = None) -> Job:
+        """Start opening one case's folder of a study. The job gives its nodes, and corrections go to its file.
+
+        `atlas` is used only if the study was named with an atlas other than the bundled one.
+        """
+        folder = Path(folder).resolve()
+
+        def finish(stored: dict[str, str]) -> Nodes:
+            choices = Choices.from_text(stored["choices"])
+            if choices.atlas:
+                choices = replace(choices, atlas=str(Path(atlas).resolve()) if atlas else UNKNOWN_ATLAS)
+            case = self.case(self._show(None, stored["tree"], choices, Inputs(None), folder.name)["model"])
+            case.node.SetParameter("study_folder", str(folder))
+            case.node.SetParameter("opened_for_review", "1")
+            return case.results(self.group)
+
+        return Job("open_case", finish, folder=str(folder))
+
+    def close(self, node: Any) -> None:
+        """Remove a case and its results from the scene. The input stays, and so do named segments that were edited."""
+        case = self.case(node)
+        set_edited_segments_aside(case)
+        case.close()
+
+    def highlight(self, node: Any, branch: Branch, at: Any = None) -> Any:
+        """Mark a branch, centre the slice views on it, and turn one square to it. Returns the marker's model.
+
+        The slices go through its middle, or through its nearest place to the RAS point `at`.
+        """
         case, analysis = self.case(node), self.analysis(node)
         index = index_of(analysis, branch)
-        views.centre_slices(case.scene, analysis.tree.points_at([0.5])[index, 0].tolist())
-        return draw_highlight(case, analysis.tree, whole_bronchus(analysis, index))
+        tree, name = analysis.tree, analysis.naming.names[index]
+        places = tree.points_at(np.linspace(0, 1, 101))[index]
+        step = 50 if at is None else int(np.linalg.norm(places - at, axis=1).argmin())
+        before, point, after = places[np.clip([step - 10, step, step + 10], 0, 100)]
+        marker = draw_highlight(case, tree, whole_bronchus(analysis, index), name)
+        views.show_section(case, point, unit(after - before), np.nan_to_num(tree.radii[tree.span(index)]).mean())
+        return marker
 
-    def branch_at(self, node: Any, point: Any) -> int:
+    def branch_at(self, node: Any, point: Any, within_mm: float = np.inf) -> int:
         """The number of the branch whose wall is nearest to an RAS point, in mm."""
         tree = self.analysis(node).tree
         distances = np.linalg.norm(tree.points - point, axis=1) - np.nan_to_num(tree.radii)
+        if distances.min() > within_mm:
+            raise InputError(_("There is no branch at that point."))
         return int(tree.ids[tree.point_branches[distances.argmin()]])
 
     def centerline(self, node: Any, branch: Branch) -> Any:
@@ -118,7 +170,7 @@ class NamesLogic(TreeLogic):
 
     def route(self, node: Any, target: Any) -> tuple[Any, Route]:
         """The curve from the trachea towards a target (a point list's last point, or an RAS point), and its figures."""
-        point = nodes.last_point(target) if hasattr(target, "GetID") else target
+        point = users_point(target) if hasattr(target, "GetID") else target
         return draw_route(self.case(node), self._current(node), point)
 
     def start_report(self, node: Any, path: str | Path) -> Job:

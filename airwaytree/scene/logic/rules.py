@@ -56,11 +56,16 @@ class RulesLogic(TreeLogic):
         ]
 
     def start_fit(
-        self, inputs: Sequence[str | Path] | None = None, rules: int | str | None = None, engine: str = "numpy"
+        self,
+        inputs: Sequence[str | Path] | None = None,
+        rules: int | str | None = None,
+        engine: str = "numpy",
+        emission: str = "folded",
     ) -> Job:
         """Start fitting to files and folders, or else to the loaded cases. The job gives a RuleModel.
 
-        `rules` is a count or a range such as "2-8". Without it, the count is chosen by held-out BIC.
+        `rules` is a count or a range such as "2-8". Without it, the count is chosen by held-out BIC. `engine`
+        "pyro" and `emission` "gaussian" are the paper's.
         """
         cases = [] if inputs else sorted(self.loaded_cases(), key=lambda case: case.name)
         if not inputs and not cases:
@@ -73,6 +78,7 @@ class RulesLogic(TreeLogic):
             paths=[str(Path(path).resolve()) for path in inputs or ()],
             rules=str(rules) if rules else None,
             engine=engine,
+            emission=emission,
         )
 
     def start_growth(

@@ -1,0 +1,69 @@
+"""Looks after the application's views for as long as it runs, whichever module is open."""
+
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import qt
+import slicer
+
+from airwaytree.errors import InputError
+from airwaytree.scene.case import SceneCase, nodes_of
+from airwaytree.scene.display import nodes, scans
+from airwaytree.scene.display.labels import Overlay, leave_labels_to_overlay
+from airwaytree.scene.logic.study import corrections_file
+
+
+class ViewKeeper(slicer.util.VTKObservationMixin):
+    """Gives each view its overlay of names, and keeps the shown case off other patients' scans."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.scene = slicer.mrmlScene
+        self.overlays: dict[str, Overlay] = {}  # by the ID of the view's node
+        self._layout: Any = slicer.app.layoutManager() if hasattr(slicer, "app") else None
+        self._soon = qt.QTimer()  # a node is still empty when the scene tells of it
+        self._soon.singleShot = True
+        self._soon.connect("timeout()", self.update)
+        for event in (self.scene.NodeAddedEvent, self.scene.EndImportEvent):
+            self.addObserver(self.scene, event, self._update_soon)
+        if self._layout:
+            self._layout.connect("layoutChanged(int)", self._update_soon)
+        self.update()
+
+    def update(self) -> None:
+        for layers in nodes_of(self.scene, "vtkMRMLSliceCompositeNode"):
+            if not self.hasObserver(layers, "ModifiedEvent", self._layers_changed):
+                self.addObserver(layers, "ModifiedEvent", self._layers_changed)
+        if self._layout:
+            self._add_overlays()
+        for case in [] if self.scene.IsBatchProcessing() else SceneCase.all(self.scene):
+            if not case.node.GetParameter("study_folder"):
+                with suppress(InputError):
+                    corrections_file(case)  # found now, before another file is opened or the scene is saved elsewhere
+            if self._layout:
+                leave_labels_to_overlay(case)
+            for node in case.results().values():
+                if node.IsA("vtkMRMLMarkupsNode") and node.GetLocked():  # 0.2.0 only locked them
+                    nodes.protect(node)
+        self._layers_changed()
+
+    def _update_soon(self, *_event: Any) -> None:
+        self._soon.start()
+
+    def _add_overlays(self) -> None:
+        in_3d = [self._layout.threeDWidget(number).threeDView() for number in range(self._layout.threeDViewCount)]
+        in_2d = [self._layout.sliceWidget(name) for name in self._layout.sliceViewNames()]
+        views = [(view, view.mrmlViewNode()) for view in in_3d]
+        for view, node in views + [(widget.sliceView(), widget.mrmlSliceNode()) for widget in in_2d]:
+            renderer = view.renderWindow().GetRenderers().GetFirstRenderer()
+            if node and getattr(self.overlays.get(node.GetID()), "renderer", None) is not renderer:
+                self.overlays[node.GetID()] = Overlay(renderer, node)
+
+    def _layers_changed(self, *_event: Any) -> None:
+        if not self.scene.IsBatchProcessing() and (case := SceneCase.shown(self.scene)):
+            with suppress(InputError):  # a case that cannot be read, which the panel reports
+                scans.keep_off_other_scans(case)
+
+
+view_keeper = cache(ViewKeeper)  # one serves both modules
