@@ -19,6 +19,8 @@ try:
 except ImportError:  # only the application has them
     ScriptedLoadableModule = ScriptedLoadableModuleTest = ScriptedLoadableModuleWidget = object
 
+SHORT_WINDOW = 900  # pixels; under this the Data Probe leaves the list a few rows, so it is folded while we are open
+
 
 class Module(ScriptedLoadableModule):
     def describe(self, title: str, help_text: str) -> None:
@@ -38,7 +40,7 @@ def _keep_views() -> None:
 
 class ModuleWidget(ScriptedLoadableModuleWidget):
     def show_panel(self, panel_class: Callable[[str, Any], Any], logic: Any) -> None:
-        self.logic = logic
+        self.logic, self._folded = logic, list[Any]()
         self.panel = panel_class(self.resourcePath(f"UI/{self.moduleName}.ui"), logic)
         self.layout.addWidget(self.panel.widget, 1)
         self.panel.widget.show()
@@ -46,9 +48,16 @@ class ModuleWidget(ScriptedLoadableModuleWidget):
             self.enter()
 
     def enter(self) -> None:
+        window: Any = slicer.util.mainWindow() if hasattr(slicer, "app") else None
+        probes = window.findChildren("ctkCollapsibleButton", "DataProbeCollapsibleWidget") if window else []
+        self._folded = [probe for probe in probes if window.height < SHORT_WINDOW and not probe.collapsed]
+        for probe in self._folded:
+            probe.collapsed = True
         self.panel.enter()
 
     def exit(self) -> None:
+        for probe in self._folded:
+            probe.collapsed = False
         self.panel.exit()
 
     def cleanup(self) -> None:

@@ -150,7 +150,7 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         set_text(self.shared.statusLabel, "\n".join(filter(None, lines)))
         headline, _newline, details = (case.summary(self.logic.group) if case and results else "").partition("\n")
         set_text(self.shared.summaryLabel, "" if self.message else headline)  # a small screen has room for one
-        self.shared.detailsLabel.text = details
+        self.ui.detailsLabel.text = details
         self.selection.hide_results_from_selectors()
         self.shared.applyButton.enabled = idle and has_input
         if "model" in results:

@@ -53,7 +53,7 @@ class Review:
             was_deleted = results and "table" not in results
             set_text(
                 ui.selectedLabel,
-                _("The table of names was deleted. Press Apply to bring it back.")
+                _("The table of names was deleted. Press Apply.")
                 if was_deleted
                 else _("Select a row, or pick any branch in a view."),
             )
@@ -86,7 +86,7 @@ class Review:
         name, territory = naming.names[index], naming.subsegments[index] or naming.segments[index]
         within = _("an unnamed branch of {name}").format(name=territory) if territory else _("an unnamed branch")
         diameter = analysis.branches.diameters[index]
-        line = _("Selected: {what}. Should be:") if isnan(diameter) else _("Selected: {what}, {mm:.1f} mm. Should be:")
+        line = _("Selected: {what}.") if isnan(diameter) else _("Selected: {what}, {mm:.1f} mm wide.")
         self.branch, self._name = branch, name
         set_text(self.ui.selectedLabel, line.format(what=name or within, mm=diameter))
         offered = {code: describe(code) for code in possible_names(analysis, index)}
@@ -122,6 +122,7 @@ def _name_row(entry: dict[str, Any]) -> Row:
     stem, territory = percent(entry.get("stem_confidence")), percent(entry["confidence"])
     if name in BRONCHI and BRONCHI[name].level == "subsegment":  # the figures say nothing about its letter
         stem = territory = ""
+        description = description.rpartition(", ")[2]  # the row above has the rest
     if entry["status"] == "pinned":
         stem, territory = _("pinned"), ""
     cells = (name + "?" * is_doubtful, description, stem, territory)
@@ -182,7 +183,7 @@ class Picker:
         self._pointer: Any = None
         self._users_node: tuple[str | None, str | None] | None = None  # what the toolbar placed in before
         self._soon = qt.QTimer()  # Slicer is still at work on the click when it tells of it
-        self._soon.singleShot = True
+        self._soon.setSingleShot(True)
         self._soon.connect("timeout()", self._finish)
         self._interaction = panel.scene.GetFirstNodeByClass("vtkMRMLInteractionNode")
         panel.addObserver(self._interaction, self._interaction.InteractionModeChangedEvent, self._mode_changed)

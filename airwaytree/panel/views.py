@@ -23,7 +23,7 @@ class ViewKeeper(slicer.util.VTKObservationMixin):
         self.overlays: dict[str, Overlay] = {}  # by the ID of the view's node
         self._layout: Any = slicer.app.layoutManager() if hasattr(slicer, "app") else None
         self._soon = qt.QTimer()  # a node is still empty when the scene tells of it
-        self._soon.singleShot = True
+        self._soon.setSingleShot(True)
         self._soon.connect("timeout()", self.update)
         for event in (self.scene.NodeAddedEvent, self.scene.EndImportEvent):
             self.addObserver(self.scene, event, self._update_soon)

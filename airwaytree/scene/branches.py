@@ -101,7 +101,7 @@ def summary(group: str, analysis: Analysis, lung_volume_mm3: float | None) -> li
         if analysis.extraction is None:  # a grown tree has no image, whose header those notes would blame
             notes = tuple(note for note in notes if note not in naming.notes)
         if count := sum(note.flag not in ROUTINE for note in notes):
-            lines[0] += " " + _("Things to check, under Details: {count}.").format(count=count)
+            lines[0] += " " + _("Things to check, under Results: {count}.").format(count=count)
     elif naming.withheld:
         lines.insert(0, naming.withheld)
     else:

@@ -195,7 +195,7 @@ def corrected_tree(packed: str, choices: str) -> Tree | None:
     """The tree as it is drawn, which takes no atlas. None where it cannot be read."""
     try:
         tree = unpacked(packed).tree
-        return tree and apply_corrections(with_carina(tree), Choices.from_text(choices).corrections).tree
+        return tree and apply_corrections(with_carina(tree)[0], Choices.from_text(choices).corrections).tree
     except InputError:
         return None
 

@@ -170,8 +170,8 @@ def reload_keeps_the_panel(user_at):
 def logged_since(first):
     """Warnings and errors in the application's log."""
     log = slicer.app.errorLogModel()
-    entries = range(first, log.logEntryCount())
-    return [log.logEntryDescription(n) for n in entries if log.logEntryData(n, 2) not in ("Debug", "Info", "Status")]
+    levels = {n: log.data(log.index(n, 2)) for n in range(first, log.logEntryCount())}
+    return [log.logEntryDescription(n) for n, level in levels.items() if level not in ("Debug", "Info", "Status")]
 
 
 def outcome(scenario):

@@ -20,6 +20,8 @@ from airwaytree.scene.stored import corrected_tree
 from airwaytree.tree import Tree
 
 SELECTED_NAME = "AirwayTree.Name"  # an attribute of the highlight
+LEGEND_WIDTH = 0.16  # of the view, at its right
+UNCROWDED = 12  # a slice view names subsegments only up to this many labels
 SELECTED, DOUBTFUL, SURE, SUBSEGMENT = range(4)  # in this order labels get the room, where it is short
 _INK = [(1, 1, 1), (0, 0, 0), (1, 1, 1), (0.85, 0.85, 0.85)]
 _PAPER = [(0.8, 0.05, 0.05), (1, 0.85, 0.1), (0.1, 0.1, 0.1), (0.1, 0.1, 0.1)]
@@ -36,6 +38,13 @@ class Label(NamedTuple):
     kind: int
     text: str
     point: Vectors  # RAS
+
+
+class Content(NamedTuple):
+    labels: list[Label]  # the most important first
+    obstacles: Vectors  # points that they should not cover
+    carina: Vectors
+    free_width: float = 1.0  # the share of the view that is left of the legend
 
 
 def spread_out(tree: Tree, labels: dict[int, str]) -> dict[int, Vectors]:
@@ -56,7 +65,7 @@ def spread_out(tree: Tree, labels: dict[int, str]) -> dict[int, Vectors]:
     return dict(zip(branches, options[rows, chosen], strict=True))
 
 
-def cell_centres(anchors: Floats, obstacles: Floats, view_size: Floats, cell_size: Floats) -> Floats:
+def cell_centres(anchors: Floats, obstacles: Floats, midline: float, view_size: Floats, cell_size: Floats) -> Floats:
     """(N, 2) the centre of a cell for each of the first N anchors: as many as there is room for. In pixels."""
     from scipy.optimize import linear_sum_assignment
 
@@ -68,6 +77,8 @@ def cell_centres(anchors: Floats, obstacles: Floats, view_size: Floats, cell_siz
     anchors, span = anchors[: len(cells)], np.column_stack([corner, corner + counts * cell_size])
     covers, covers_anchor = (np.histogramdd(one, counts, span.tolist())[0].ravel() > 0 for one in (obstacles, anchors))
     detour = cell_size[0] * (2 * covers + 4 * covers_anchor)  # how much further a label goes to leave them in sight
+    sides = np.where(anchors[:, :1] < midline, -1, 1)  # RMB must not stand on the patient's left
+    detour = detour + 6 * cell_size[0] * (sides * (cells[:, 0] - midline) < cell_size[0] / 4)
     return cells[linear_sum_assignment(np.linalg.norm(anchors[:, None] - cells, axis=2) + detour)[1]]
 
 
@@ -101,7 +112,8 @@ class Overlay:
 
     def _lay_out(self, *_event: Any) -> None:
         size = np.array(self.renderer.GetSize(), dtype=float)
-        labels, obstacles = self._content()
+        content = self._content()
+        labels = content.labels
         anchors = self._on_screen(np.reshape([label.point for label in labels], (-1, 3)))
         in_sight = np.flatnonzero(((anchors >= 0) & (anchors < size)).all(axis=1))
         labels, anchors = [labels[number] for number in in_sight], anchors[in_sight]
@@ -109,7 +121,8 @@ class Overlay:
         ends = np.empty((0, 2))
         if actors:
             sizes = np.array([self._box(actor) for actor in actors]) @ [[-1, 0], [1, 0], [0, -1], [0, 1]]
-            centres = cell_centres(anchors, self._on_screen(obstacles), size, sizes.max(axis=0) + 3)
+            avoided, midline = self._on_screen(content.obstacles), self._on_screen(content.carina[None])[0, 0]
+            centres = cell_centres(anchors, avoided, midline, size * (content.free_width, 1), sizes.max(axis=0) + 3)
             for actor, centre in zip(actors, centres.round(), strict=False):
                 actor.SetPosition(*centre)
             anchors, half = anchors[: len(centres)], sizes[: len(centres)] / 2
@@ -118,18 +131,17 @@ class Overlay:
             actor.SetVisibility(number < len(ends))
         self._draw_lines(anchors[: len(ends)], ends)
 
-    def _content(self) -> tuple[list[Label], Vectors]:
-        """The labels, most important first, and the points that they should not cover."""
-        scene, nothing = self.view.GetScene(), np.empty((0, 3))
+    def _content(self) -> Content:
+        scene, nothing = self.view.GetScene(), Content([], np.empty((0, 3)), np.zeros(3))
         case = SceneCase.shown(scene) if scene and not scene.IsBatchProcessing() else None
         nodes = case.results("names") if case else {}
         markups, highlight = nodes.get("markups"), nodes.get("highlight")
         display = markups.GetDisplayNode() if markups else None
         if not (case and markups and display and display.GetVisibility(self.view.GetID())):
-            return [], nothing
+            return nothing
         tree = corrected_tree(case.packed, case.node.GetParameter("choices"))
         if tree is None or not (display.GetVisibility2D() if self._is_slice else display.GetVisibility3D()):
-            return [], nothing
+            return nothing
         selected = highlight.GetAttribute(SELECTED_NAME) if highlight else None
         labels, points = [], slicer.util.arrayFromMarkupsControlPoints(markups, world=True)
         for index, point in enumerate(points):
@@ -140,23 +152,28 @@ class Overlay:
                 labels.append(Label(SELECTED if name == selected else kind, name, point))
         labels.sort(key=lambda label: label.kind)
         if not self._is_slice:
-            return labels, tree.points
+            has_legend = "model" in nodes and slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(nodes["model"])
+            return Content(labels, tree.points, tree.ends[tree.carina], 1 - LEGEND_WIDTH if has_legend else 1)
         if not scans.belongs_on(case, scans.background_of(self.view)):
-            return [], nothing
+            return nothing
         return self._in_plane(labels, tree, np.array(case.node.GetParameter("names").split()))
 
-    def _in_plane(self, labels: list[Label], tree: Tree, names: np.ndarray) -> tuple[list[Label], Vectors]:
+    def _in_plane(self, labels: list[Label], tree: Tree, names: np.ndarray) -> Content:
         """The labels of the bronchi whose lumen the slice cuts, each moved to the middle of that cut."""
         plane = slicer.util.arrayFromVTKMatrix(self.view.GetSliceToRAS())[:3]
         heights = (tree.points - plane[:, 3]) @ plane[:, 2]
         is_cut = np.abs(heights) < np.nan_to_num(tree.radii, nan=1.0) * 0.9
         cuts, branches = (tree.points - heights[:, None] * plane[:, 2])[is_cut], tree.point_branches[is_cut]
-        moved = {}
+        inside_parent = np.fmin(tree.radii[tree.offsets[:-1]], 0.4 * tree.lengths)  # mm from each branch's start
+        is_own = tree.arc[is_cut] >= inside_parent[branches]
+        moved: dict[str, Label] = {}
         for label in labels if len(names) == len(tree) else ():
-            own = cuts[names[branches] == label.text]
-            if len(own) and label.text not in moved:
+            own = cuts[is_own & (names[branches] == label.text)]
+            if len(own) and label.text not in moved and (label.kind != SUBSEGMENT or len(moved) < UNCROWDED):
                 moved[label.text] = label._replace(point=own[len(own) // 2])
-        return list(moved.values()), cuts
+        across = np.array([(u, v) for u in (-1, 0, 1) for v in (-1, 0, 1)]) @ plane[:, :2].T
+        lumens = cuts[:, None] + np.nan_to_num(tree.radii[is_cut])[:, None, None] * across
+        return Content(list(moved.values()), lumens.reshape(-1, 3), tree.ends[tree.carina])
 
     def _on_screen(self, points: Vectors) -> Floats:
         if self._is_slice:

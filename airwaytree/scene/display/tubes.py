@@ -13,7 +13,7 @@ from vtk.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to
 from airwaytree.arrays import Floats, Indices
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.display.labels import SELECTED_NAME
+from airwaytree.scene.display.labels import LEGEND_WIDTH, SELECTED_NAME
 from airwaytree.scene.i18n import tr as _
 from airwaytree.study import Analysis
 from airwaytree.tree import Tree
@@ -141,14 +141,20 @@ def draw_tubes(case: SceneCase, group: str, title: str, analysis: Analysis, colo
         display.SetScalarVisibility(True)
         display.SetAmbient(0.25)
         display.SetDiffuse(0.8)
+    if colouring.key != "segment":  # twenty entries do not fit, and the labels say the same
+        _draw_legend(model, colouring)
+    elif legend := slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(model):
+        case.scene.RemoveNode(legend)
+
+
+def _draw_legend(model: Any, colouring: Colouring) -> None:
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(model)
     with slicer.util.NodeModify(legend):
         legend.SetTitleText(colouring.title)
         legend.SetUseColorNamesForLabels(True)
         legend.SetLabelFormat(legend.GetDefaultTextLabelFormat())
-        legend.SetSize(0.16, min(0.9, 0.1 + 0.055 * len(colouring.legend)))
+        legend.SetSize(LEGEND_WIDTH, min(0.9, 0.1 + 0.055 * len(colouring.legend)))
         legend.SetPosition(0.99, 0.5)
-        legend.SetVisibility(colouring.key != "segment")  # twenty entries do not fit, and the labels say the same
         legend.GetLabelTextProperty().SetFontFamilyToArial()
 
 
