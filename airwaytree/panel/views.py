@@ -27,6 +27,7 @@ class ViewKeeper(slicer.util.VTKObservationMixin):
         self._soon.connect("timeout()", self.update)
         for event in (self.scene.NodeAddedEvent, self.scene.EndImportEvent):
             self.addObserver(self.scene, event, self._update_soon)
+        self.addObserver(self.scene, self.scene.StartCloseEvent, self._closing, priority=100.0)
         if self._layout:
             self._layout.connect("layoutChanged(int)", self._update_soon)
         self.update()
@@ -50,6 +51,11 @@ class ViewKeeper(slicer.util.VTKObservationMixin):
 
     def _update_soon(self, *_event: Any) -> None:
         self._soon.start()
+
+    def _closing(self, *_event: Any) -> None:
+        """Slicer logs errors on closing a scene that has a segmentation in a folder, so ours go first."""
+        for case in SceneCase.all(self.scene) if self._layout else ():
+            case.remove_results("names.segmentation")
 
     def _add_overlays(self) -> None:
         in_3d = [self._layout.threeDWidget(number).threeDView() for number in range(self._layout.threeDViewCount)]
