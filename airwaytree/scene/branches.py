@@ -8,7 +8,7 @@ from airwaytree.errors import InputError
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI, describe, lineage, parse
 from airwaytree.scene.i18n import tr as _
-from airwaytree.study import Analysis, airway_to_lung_ratio
+from airwaytree.study import Analysis, ratios_of
 from airwaytree.study.checks import ROUTINE, things_to_check
 
 Branch = int | str  # a number from a table's "branch" column, or the name that the branch has now
@@ -92,9 +92,11 @@ def summary(group: str, analysis: Analysis, lung_volume_mm3: float | None) -> li
     tree, naming, notes = analysis.tree, analysis.naming, analysis.notes
     counts = _("Branches: {branches}, to generation {generation}.")
     lines = [counts.format(branches=len(tree), generation=tree.generations.max())]
-    if lung_volume_mm3 and (ratio := airway_to_lung_ratio(tree, lung_volume_mm3)):
+    ratios = ratios_of(analysis, lung_volume_mm3)
+    if lung_volume_mm3 and ratios.named_sites:
         line = _("Airway-to-lung ratio: {ratio:.4f}, for lungs of {litres:.2f} L.")
-        lines.append(line.format(ratio=ratio, litres=lung_volume_mm3 / 1e6))
+        lines.append(line.format(ratio=ratios.named_sites, litres=lung_volume_mm3 / 1e6))
+    lines += [note.message for note in ratios.notes]
     if group == "rules":
         if analysis.rules.typicality is not None:
             lines.append(_("Typicality: {value:.2f} (a research measure).").format(value=analysis.rules.typicality))

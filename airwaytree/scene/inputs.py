@@ -11,7 +11,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
-from airwaytree.images import LabelImage, Mask, StoredSegment
+from airwaytree.images import CT, LabelImage, Mask, StoredSegment
 from airwaytree.images.runs import chunks_of
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.labelmaps import LABELMAP, labelmap, layer_images
@@ -47,6 +47,14 @@ def is_ct(node: Any) -> bool:
         return False
     lowest, highest = image.GetScalarRange()
     return bool(lowest < -700 and highest > 1)
+
+
+def ct_in_world(node: Any) -> CT | None:
+    """A CT's own voxels, not a copy of them, in world coordinates. None under a warp."""
+    to_world = linear_to_world(node)
+    if to_world is None or abs(np.linalg.det(to_world)) < 1e-6:
+        return None
+    return CT(node.GetName(), slicer.util.arrayFromVolume(node), to_world @ volume_grid(node).ijk_to_ras)
 
 
 def segment_names(node: Any) -> dict[str, str]:
@@ -104,8 +112,12 @@ def _label_image(node: Any, segment: str | None) -> tuple[LabelImage, str | Stor
     image = node.GetImageData() if node.IsA("vtkMRMLScalarVolumeNode") else None
     if image is None or image.GetNumberOfScalarComponents() != 1:
         raise InputError(_("{name} is not a segmentation or a labelmap.").format(name=node.GetName()))
-    grid = _grid(node.GetName(), image.GetExtent(), node.GetIJKToRASMatrix)
-    return LabelImage(grid, lambda _: _voxels(image)), key
+    return LabelImage(volume_grid(node), lambda _: _voxels(image)), key
+
+
+def volume_grid(node: Any) -> Mask:
+    """An empty mask on a volume's grid, before its parent transforms."""
+    return _grid(node.GetName(), node.GetImageData().GetExtent(), node.GetIJKToRASMatrix)
 
 
 def _layers(node: Any) -> LabelImage:

@@ -14,7 +14,6 @@ from vtk.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
 from airwaytree.arrays import Floats, Vectors
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.scene.case import SceneCase
-from airwaytree.scene.display import scans
 from airwaytree.scene.display.views import seen_from_front
 from airwaytree.scene.stored import corrected_tree
 from airwaytree.tree import Tree
@@ -154,8 +153,6 @@ class Overlay:
         if not self._is_slice:
             has_legend = "model" in nodes and slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(nodes["model"])
             return Content(labels, tree.points, tree.ends[tree.carina], 1 - LEGEND_WIDTH if has_legend else 1)
-        if not scans.belongs_on(case, scans.background_of(self.view)):
-            return nothing
         return self._in_plane(labels, tree, np.array(case.node.GetParameter("names").split()))
 
     def _in_plane(self, labels: list[Label], tree: Tree, names: np.ndarray) -> Content:
