@@ -1,0 +1,1 @@
+"""Trains the segmenter's network. Only this package needs torch."""
