@@ -28,7 +28,7 @@ _EXACT_UP_TO = 25  # subjects a side; the normal approximation is poor far out i
 
 # These say how far a segmentation reached, whether through disease or through the scan. They are adjusted apart.
 _OF_DEPTH = re.compile(
-    r".*count.*|total_.*|deepest_.*|lumen_volume_ml|segments_named|length_mm|pi10_airways|.*gen0to5.*"
+    r"count_.*|terminal_count|total_.*|deepest_.*|lumen_volume_ml|segments_named|length_mm|pi10_airways|.*gen0to5.*"
 )
 _NO_MEASURE = re.compile(r"height_cm|slice_.*|.*confidence|diameter_.+_mm")  # the last come with their bronchi
 _OF_BRONCHI = ("diameter_mm", "length_mm", "lumen_area_mm2", "wall_thickness_mm", "wall_area_percent")
@@ -48,9 +48,12 @@ class Scan:
 
     @classmethod
     def of(cls, row: Row, bronchi: Iterable[Row]) -> "Scan":
-        """From a case's rows of cohort.csv and bronchi.csv."""
+        """From a case's rows of cohort.csv and bronchi.csv.
+
+        A bronchus counts only if it forks. Where a segmentation stops, a wider common stem can carry a child's name.
+        """
         cells = {("", key): value for key, value in row.items() if not _NO_MEASURE.fullmatch(key)}
-        cells |= {(one["bronchus"], key): one.get(key) for one in bronchi for key in _OF_BRONCHI}
+        cells |= {(one["bronchus"], key): one.get(key) for one in bronchi if one["forks"] for key in _OF_BRONCHI}
         values = {key: float(value) for key, value in cells.items() if type(value) in (int, float)}
         conditions = {key: row.get(f"manifest_{key}") or row.get(key) for key in _OF_THE_SCAN}
         return cls(row["subject"] or f"/{row['folder']}", row["group"], row["visit"], values, conditions)

@@ -19,7 +19,7 @@ _GENERATION_COLUMNS[-1] += "_and_deeper"
 _STENOSIS_COLUMNS = ["stenosis_count", "worst_stenosis_bronchus", "worst_stenosis_area_reduction_percent"]
 BRONCHUS_COLUMNS = [
     *("bronchus", "full_name", "level", "presence", "stems", "generation"),
-    *("length_mm", "diameter_mm", "narrowest_diameter_mm", "confidence", "runner_up", "pinned"),
+    *("length_mm", "diameter_mm", "narrowest_diameter_mm", "confidence", "runner_up", "pinned", "forks"),
 ]
 
 
@@ -136,6 +136,7 @@ def _bronchus_row(analysis: Analysis, code: str, own: Flags) -> Row:
         "confidence": _rounded(np.fmin.reduce(naming.confidence[own], initial=np.nan), 4),
         "runner_up": next(filter(None, (naming.runners_up[branch] for branch in np.flatnonzero(stems))), None),
         "pinned": bool(np.asarray(naming.pinned)[own].any()),
+        "forks": bool((tree.child_counts[own] > 1).any()) if own.any() else None,
     }
 
 

@@ -152,8 +152,14 @@ class _Cluster:
         return self.client.get_executor(pure=False)
 
     def close(self) -> None:
+        logging.getLogger("distributed.client").addFilter(_is_no_cancellation)
         with suppress(OSError):  # which a time-out is too
             self.client.close(timeout=_CHECK_EVERY_S)
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """Closed while it reconnects, Dask's client logs a traceback that would hide our message."""
+    return not (record.exc_info and type(record.exc_info[1]).__name__ == "CancelledError")
 
 
 def _start_worker() -> None:
