@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Mapping
+from typing import NamedTuple
 
 # Where a script's author finds each setting. The command and the panels have their own such tables.
 IN_PYTHON = {
@@ -10,6 +11,13 @@ IN_PYTHON = {
     "orientation": "Say how the subject lies with the `orientation` setting.",
     "atlas": "Give that atlas with the `atlas` setting.",
 }
+
+
+class Note(NamedTuple):
+    """Something a user should know about a result: a short flag for tables, and a sentence for people."""
+
+    flag: str
+    message: str
 
 
 class InputError(ValueError):

@@ -139,6 +139,7 @@ def with_one_lung(healthy, rng, side, stump):
     # A flush closure: around the carina, only what lies within the trachea's or the other bronchus's calibre stays.
     points, on_way = voxel_points(mask), np.isin(tree.point_branches, [0, other])
     near = np.linalg.norm(points - tree.ends[0], axis=1) < 1.5 * _width(healthy)
+    near &= np.isin(healthy.voxel_branches, [0, gone])
     distances, nearest = KDTree(tree.points[on_way]).query(points[near])
     radii = measure_branches(tree).diameters[tree.point_branches[on_way]] / 2
     keep[near] = distances <= np.nan_to_num(radii[nearest], nan=0.4 * _width(healthy)) * rng.uniform(1, 1.15)

@@ -89,10 +89,11 @@ def test_spurs_go_and_thin_side_branches_stay():
 
 
 def test_pruned_spurs_and_cut_loops_are_reported_with_their_places():
-    result = extract(read_mask(voxelise(Y, FINE, extra=[((-10, 0, -39), (-10, 4.2, -39), 0.6)])))
+    adult = (0.85, 0.85, 0.85)  # on finer voxels, so small a mask would be taken for a child's
+    result = extract(read_mask(voxelise(Y, adult, extra=[((-10, 0, -39), (-10, 4.6, -39), 0.7)])))
     assert matching(Y, result.tree) is not None and not result.cut
     (spur,) = result.pruned
-    assert np.linalg.norm(spur[-1] - (-10, 4.2, -39)) < 1
+    assert np.linalg.norm(spur[-1] - (-10, 4.6, -39)) < 1
 
     truth = touching_tips(0)
     (cut,) = extract(read_mask(voxelise(truth, FINE))).cut

@@ -4,7 +4,7 @@ A threshold called empirical was set by trial, on tube phantoms and on public ad
 LUNA16).
 """
 
-from airwaytree.centerline.extraction import Extraction, extract, extract_tree
+from airwaytree.centerline.extraction import LEFT_OUT, NOT_AIRWAY, Extraction, extract, extract_tree
 from airwaytree.images import read_mask
 
-__all__ = ["Extraction", "extract", "extract_tree", "read_mask"]
+__all__ = ["LEFT_OUT", "NOT_AIRWAY", "Extraction", "extract", "extract_tree", "read_mask"]

@@ -11,12 +11,13 @@ from airwaytree.centerline.graph import Cells, bridge_pieces, cells_of
 from airwaytree.centerline.leaks import find_leaks
 from airwaytree.centerline.loops import cut_loops, find_contacts, removed_arcs
 from airwaytree.centerline.lumen import Lumen, lumen_of
+from airwaytree.centerline.not_airway import cells_not_airway, find_not_airway
 from airwaytree.centerline.refinement import MIN_LEAF_MM, fit_curves
 from airwaytree.centerline.root import Root, find_root
 from airwaytree.centerline.sections import (
-    branches_of_cells,
     least_diameter,
     narrows_unmeasurably,
+    nearest_points,
     placed_in_lumen,
     with_sections,
 )
@@ -37,6 +38,8 @@ from airwaytree.tree import Note, Tree, is_tree_file, read_tree, with_carina
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
+LEFT_OUT, NOT_AIRWAY = -1, -2  # in place of a voxel's branch
+MAX_ROUNDS = 3  # a mask is traced again without what is not airway, and one such part can hide another
 MAX_LUMEN_VOXELS = 30_000_000  # bounds memory; an adult's airways on 0.3 mm voxels are 2 million
 MAX_ROOT_DISTANCE_MM = 20.0  # a trachea's diameter
 COARSE_SLICE_MM = 2.0  # segmental bronchi are then under two voxels wide
@@ -54,7 +57,7 @@ class Extraction:
 
     tree: Tree
     mask: Mask
-    voxel_branches: Indices  # the branch of each of the mask's voxels, -1 if it was left out
+    voxel_branches: Indices  # the branch of each of the mask's voxels, or LEFT_OUT, or NOT_AIRWAY
     pruned: tuple[Vectors, ...] = ()  # the RAS points of each spur that was pruned
     cut: tuple[Vectors, ...] = ()  # and of the part of each loop that was cut out
 
@@ -94,9 +97,48 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
             setting="labels",
         )
     check_tubular(mask)
-    mask, lumen = _solid(mask)
+    extraction = _airway_alone(*_solid(mask), root)
+    if root is None and np.mean(extraction.voxel_branches == LEFT_OUT) > SCATTERED:
+        raise InputError(f"{mask.source} is scattered pieces, and no airway tree. Check the segmentation.")
+    return _as_it_was_left(extraction, root)
+
+
+def _airway_alone(mask: Mask, lumen: Lumen, root: Point | None) -> Extraction:
+    """Trace the mask, and again without whatever turns out not to be airway."""
+    airway, kept = mask, np.ones(len(mask), dtype=bool)
+    names: list[str] = []
+    tube = np.empty((0, 3))
+    extraction, cells, tree = _trace(mask, lumen, root)
+    for _ in range(MAX_ROUNDS):
+        found = find_not_airway(tree)
+        if found is None or (root is not None and not found.names):
+            break
+        lumen = cells.lumen
+        kept[kept] = ~cells_not_airway(found, tree, cells)[cells.of_voxel[lumen.of_mask]]
+        airway = mask.with_runs(mask.voxels[kept], mask.voxels[kept] + 1)
+        names, tube = names + found.names, np.vstack([tube, lumen.in_ras(found.tube)])
+        scale = lumen.scale if len(tube) else None  # the subject seems too large with a tube, and too small without
+        extraction, cells, tree = _trace(airway, lumen_of(airway, scale), lumen.in_ras(found.root), at_top=True)
+    if not names:
+        return extraction
+
+    voxel_branches = np.full(len(mask), NOT_AIRWAY, dtype=np.int32)
+    voxel_branches[kept] = extraction.voxel_branches
+    notes = (*extraction.tree.notes, *_not_airway_notes(names, mask.volume_mm3 - airway.volume_mm3, len(tube) > 0))
+    tree = replace(extraction.tree, tube=tube, notes=notes)
+    return replace(extraction, tree=tree, mask=mask, voxel_branches=voxel_branches)
+
+
+def _trace(mask: Mask, lumen: Lumen, root: Point | None, at_top: bool = False) -> tuple[Extraction, Cells, Tree]:
+    """The extraction of a mask as if it were all airway. Also its cells, and the tree in their frame.
+
+    `at_top` says that `root` is the very top of the trachea, and not just near it.
+    """
     cells, pieces = bridge_pieces(cells_of(lumen))
-    start = _root(cells, pieces, None if root is None else _in_frame(root, cells, mask.source))
+    near = None if root is None else _in_frame(root, cells, mask.source)
+    start = (
+        Root(_nearest_cell(cells, near), is_trachea=True) if at_top and near is not None else _root(cells, pieces, near)
+    )
     skeleton, contacts, cut = _skeleton(cells, start)
     if len(skeleton.nodes) < 2:
         raise InputError(f"{mask.source} holds only specks, too small for a centerline. Segment the airways first.")
@@ -104,30 +146,33 @@ def extract(mask: Mask, root: Point | None = None) -> Extraction:
 
     gaps = _gaps(skeleton, pieces)
     tree = placed_in_lumen(tree, gaps, lumen)
-    cell_branches = branches_of_cells(tree, cells)
+    cell_branches = _branches_of_cells(tree, cells)
     volumes = np.bincount(cell_branches + 1, cells.counts, len(tree) + 1)[1:] * lumen.voxel_mm**3
-    tree = replace(tree, leaked=find_leaks(tree, volumes, cells.centres[contacts[:, 0]]))
-    voxel_branches = cell_branches.astype(np.int32)[cells.of_voxel]
-    tree, index = with_carina(placed_in_lumen(with_sections(tree, lumen, voxel_branches), gaps, lumen))
+    tree = replace(tree, leaked=find_leaks(tree, volumes, cells.centres[contacts[:, 0]], lumen.scale))
+    tree = placed_in_lumen(with_sections(tree, lumen, cell_branches[cells.of_voxel]), gaps, lumen)
+    tree, index = with_carina(tree)
     if len(tree) > len(index):
-        voxel_branches = branches_of_cells(tree, cells).astype(np.int32)[cells.of_voxel]
-    tree = replace(tree, points=lumen.in_ras(tree.points))
+        cell_branches = _branches_of_cells(tree, cells)
+    voxel_branches = cell_branches[cells.of_voxel[lumen.of_mask]]
+
     notes = (
         *mask.notes,
+        *tree.notes,
         *_leak_notes(tree, voxel_branches),
         *_stub_notes(tree),
-        *_one_lung_notes(tree),
         *_narrowing_notes(tree),
         *_left_out_notes(cells, pieces, cell_branches < 0),
         *_repair_notes(cells, len(gaps), len(cut), len(pruned)),
     )
-    tree = replace(tree, notes=notes)
-    extraction = Extraction(
-        tree, mask, voxel_branches[lumen.of_mask], tuple(map(lumen.in_ras, pruned)), tuple(map(lumen.in_ras, cut))
-    )
-    if root is None and np.mean(extraction.voxel_branches < 0) > SCATTERED:
-        raise InputError(f"{mask.source} is scattered pieces, and no airway tree. Check the segmentation.")
-    return _as_it_was_left(extraction, root)
+    assert tree.sections is not None
+    radii, sections = tree.radii * lumen.scale, tree.sections * lumen.scale
+    in_ras = replace(tree, points=lumen.in_ras(tree.points), radii=radii, sections=sections, notes=notes)
+    removed = (tuple(map(lumen.in_ras, parts)) for parts in (pruned, cut))
+    return Extraction(in_ras, mask, voxel_branches, *removed), cells, tree
+
+
+def _branches_of_cells(tree: Tree, cells: Cells) -> Indices:
+    return np.append(tree.point_branches, -1).astype(np.int32)[nearest_points(tree, cells)]
 
 
 def _solid(mask: Mask) -> tuple[Mask, Lumen]:
@@ -149,14 +194,16 @@ def _as_it_was_left(extraction: Extraction, root: Point | None) -> Extraction:
     if mask.left_out is None:
         return extraction
     left_out = covered(mask.voxels, *mask.left_out)
-    keep = np.bincount(branches + 1, np.where(left_out, -1, 1), len(tree) + 1)[1:] >= 0
+    keep = np.bincount(branches + 2, np.where(left_out, -1, 1), len(tree) + 2)[2:] >= 0
     if not (keep[0] or left_out.all()):  # a root was given then, in another piece
         voxels = mask.voxels[~left_out]
         return extract(replace(mask.with_runs(voxels, voxels + 1), left_out=None), root)
     if keep.all() or not keep[0]:
         return extraction
     tree, index = tree.simplified(keep)
-    return replace(extraction, tree=tree, voxel_branches=np.append(index, -1).astype(np.int32)[branches])
+    return replace(
+        extraction, tree=tree, voxel_branches=np.append(index, [NOT_AIRWAY, LEFT_OUT]).astype(np.int32)[branches]
+    )
 
 
 def _in_frame(root: Point, cells: Cells, source: str) -> Vectors:
@@ -164,13 +211,18 @@ def _in_frame(root: Point, cells: Cells, source: str) -> Vectors:
     distance = np.linalg.norm(cells.centres - point, axis=1).min()
     if not distance <= MAX_ROOT_DISTANCE_MM:
         raise InputError(
-            f"The root point is {distance:.0f} mm from the airway in {source}. Give a point in the trachea, in RAS mm."
+            f"The root point is {distance * cells.lumen.scale:.0f} mm from the airway in {source}. "
+            "Give a point in the trachea, in RAS mm."
         )
     return point
 
 
+def _nearest_cell(cells: Cells, point: Vectors) -> int:
+    return int(np.linalg.norm(cells.centres - point, axis=1).argmin())
+
+
 def _root(cells: Cells, pieces: Indices, near: Vectors | None) -> Root:
-    piece = 0 if near is None else pieces[np.linalg.norm(cells.centres - near, axis=1).argmin()]
+    piece = 0 if near is None else pieces[_nearest_cell(cells, near)]
     deepest = int((cells.depths * (pieces == piece)).argmax())
     return find_root(trace(cells, deepest, *medial_paths(cells, deepest)), near)
 
@@ -195,16 +247,17 @@ def _gaps(skeleton: Skeleton, pieces: Indices) -> Vectors:
 
 def _repair_notes(cells: Cells, gaps: int, loops: int, pruned: int) -> list[Note]:
     lumen = cells.lumen
+    shortest, longest, least = lumen.scale * np.array([MIN_LEAF_MM, lumen.spacing.max(), least_diameter(lumen)])
     counted = [
         (lumen.cavities, "cavities-filled", "Cavities in the lumen filled: {}."),
         (gaps, "gaps-bridged", "Gaps bridged between pieces of the mask: {}. The branches that cross them are marked."),
         (loops, "loops-cut", "Loops cut where branches touch: {}."),
-        (pruned, "spurs-pruned", f"Spurs pruned (under {MIN_LEAF_MM:g} mm, or within their parent): {{}}."),
+        (pruned, "spurs-pruned", f"Spurs pruned (under {shortest:.2g} mm, or within their parent): {{}}."),
     ]
     notes = [Note(flag, message.format(count)) for count, flag, message in counted if count]
     if lumen.spacing.max() >= COARSE_SLICE_MM:
         message = (
-            f"Voxels are up to {lumen.spacing.max():.1f} mm long, so diameters under {least_diameter(lumen):.1f} mm "
+            f"Voxels are up to {longest:.2g} mm long, so diameters under {least:.2g} mm "
             "are left empty and small bronchi may be missing."
         )
         notes.append(Note("coarse-voxels", message))
@@ -212,7 +265,7 @@ def _repair_notes(cells: Cells, gaps: int, loops: int, pruned: int) -> list[Note
 
 
 def _left_out_notes(cells: Cells, pieces: Indices, left_out: Flags) -> list[Note]:
-    volumes = np.bincount(pieces[left_out], cells.counts[left_out]) * cells.lumen.voxel_mm**3
+    volumes = np.bincount(pieces[left_out], cells.counts[left_out]) * (cells.lumen.voxel_mm * cells.lumen.scale) ** 3
     if not len(volumes):
         return []
     share = cells.counts[left_out].sum() / cells.counts.sum()
@@ -243,13 +296,13 @@ def _stub_notes(tree: Tree) -> list[Note]:
     return [Note("starts-in-stub", message)] if tree.starts_in_stub else []
 
 
-def _one_lung_notes(tree: Tree) -> list[Note]:
+def _not_airway_notes(names: list[str], volume_mm3: float, intubated: bool) -> list[Note]:
     message = (
-        "Only one main bronchus leaves the trachea: the other is resected, blocked or not segmented. The carina is put "
-        "where the airway turns and narrows, at RAS ({:.0f}, {:.0f}, {:.0f})."
+        f"Not airway, and so marked and left out of every measure: {', '.join(dict.fromkeys(names))} "
+        f"({volume_mm3 / 1000:.3g} mL)."
     )
-    alone = tree.child_counts[tree.carina] == 1
-    return [Note("one-main-bronchus", message.format(*tree.ends[tree.carina]))] if alone else []
+    tube = "The trachea is measured only below the tube's tip, so its length and the lumen's volume are too low."
+    return [Note("not-airway", message), *([Note("tube", tube)] if intubated else [])]
 
 
 def _narrowing_notes(tree: Tree) -> list[Note]:

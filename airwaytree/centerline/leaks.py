@@ -19,16 +19,19 @@ TANGLE_LOOPS, TANGLE_BRANCHES = 2, 30
 MAX_STRAND_RADIUS_MM = 3.0  # a wider bronchus only passes by a sponge
 
 
-def find_leaks(tree: Tree, volumes: Floats, loops: Vectors) -> Flags:
+def find_leaks(tree: Tree, volumes: Floats, loops: Vectors, scale: float) -> Flags:
     """The leaked branches and all below them, from each branch's volume and from where loops close."""
     leaked = tree.sum_from_root(_blobs(tree, volumes) | _sponges(tree, loops))
-    return leaked | _is_solid(tree, volumes[~leaked].sum())
+    return leaked | _is_solid(tree, volumes[~leaked].sum(), scale)
 
 
-def _is_solid(tree: Tree, volume_mm3: float) -> bool:
+def _is_solid(tree: Tree, volume_mm3: float, scale: float) -> bool:
     """A mask of a lung or a lobe has no narrow part to be wider than."""
     box = np.ptp(tree.points, axis=0) + 2 * tree.radii.max()
-    return bool(volume_mm3 > max(MAX_AIRWAY_VOLUME_MM3, MAX_SHARE_OF_BOX * box.prod()))
+    most = (
+        MAX_AIRWAY_VOLUME_MM3 / min(scale, 1) ** 3
+    )  # an adult's trachea alone seems a small subject with wide airways
+    return bool(volume_mm3 > max(most, MAX_SHARE_OF_BOX * box.prod()))
 
 
 def _blobs(tree: Tree, volumes: Floats) -> Flags:

@@ -1,7 +1,8 @@
 """The lumen as a sparse set of voxels: cavity filling, the Euclidean distance transform, and ray casting.
 
 Every later stage works in the lumen's own frame: voxel indices times the spacing, in mm, with the axes in one standard
-order. That frame is the same however the mask was stored, so ties break the same way.
+order. That frame is the same however the mask was stored, so ties break the same way. It is also scaled to an adult's
+size, so that every threshold in mm serves an infant or a mouse as well.
 """
 
 from dataclasses import dataclass
@@ -20,6 +21,11 @@ PAGE_BITS = 5
 PAGE = 1 << PAGE_BITS  # voxels a page of the look-up table: about one run across the trachea
 MAX_HOLE_MM = 12.0  # empirical: a wider hole in an axial slice is the space between bronchi
 MIN_OPEN_VOXELS = 10  # empirical: a smaller hole that is open to the outside is a dimple in the wall
+# The RMS distance of the lumen from its centroid, in mm: 56 to 74 on 22 deep adult masks. Within the middle two sizes a
+# subject is taken as it is; beyond the outer two it is scaled to the typical one; in between, smoothly.
+SIZES_MM, TYPICAL_SIZE_MM = (44.0, 58.0, 70.0, 84.0), 66.0
+ADULT_VOXELS_MM = (0.5, 0.85)  # of those masks
+MAX_SCALE = 1.45  # a larger mask is not a larger subject, but a leak
 BISECTIONS = 3  # locate the wall to a tenth of a voxel
 
 
@@ -73,6 +79,7 @@ class Lumen:
     of_mask: Indices  # each of the mask's voxels' number here
     spacing: Floats  # (3,)
     to_ras: Floats  # (4, 4) from the lumen's frame
+    scale: float  # true mm for each of the frame's
 
     @cached_property
     def voxel_mm(self) -> float:
@@ -87,13 +94,16 @@ class Lumen:
         return points @ self.to_ras[:3, :3].T + self.to_ras[:3, 3]
 
 
-def lumen_of(mask: Mask) -> Lumen:
+def lumen_of(mask: Mask, other_scale: float | None = None) -> Lumen:
+    """Of the scale that the mask suggests and `other_scale`, the one nearer an adult's is taken, or 1 between them."""
     turn = _standard_axes(mask.ijk_to_ras[:3, :3] / mask.spacing)
-    mantissas, exponents = np.frexp(np.abs(turn) @ mask.spacing)
-    spacing = np.ldexp(np.rint(mantissas * 2**SPACING_BITS), exponents - SPACING_BITS)
     xyz = np.array([mask.ijk[np.abs(row).argmax()] * np.int16(row.sum()) for row in turn])
     shift = MARGIN - xyz.min(axis=1)
     xyz += shift[:, None]
+    true_spacing = _rounded(np.abs(turn) @ mask.spacing)
+    scale = _subject_scale(xyz, true_spacing)
+    scale = scale if other_scale is None else sorted([scale, 1.0, other_scale])[1]
+    spacing = _rounded(true_spacing / scale)
     shape = xyz.max(axis=1).astype(np.intp) + 1 + MARGIN
     keys = xyz[0] + shape[0] * (xyz[1] + shape[1] * xyz[2].astype(np.intp))
 
@@ -109,7 +119,20 @@ def lumen_of(mask: Mask) -> Lumen:
     to_ijk = np.eye(4)
     to_ijk[:3] = turn.T @ np.column_stack([np.diag(1 / spacing), -shift])
     depths = _depths(all_xyz, spacing)
-    return Lumen(voxels, all_xyz, depths, filled, cavities, of_mask, spacing, mask.ijk_to_ras @ to_ijk)
+    return Lumen(voxels, all_xyz, depths, filled, cavities, of_mask, spacing, mask.ijk_to_ras @ to_ijk, scale)
+
+
+def _rounded(spacing: Floats) -> Floats:
+    mantissas, exponents = np.frexp(spacing)
+    return np.ldexp(np.rint(mantissas * 2**SPACING_BITS), exponents - SPACING_BITS)
+
+
+def _subject_scale(xyz: Indices, spacing: Floats) -> float:
+    """The subject's size over an adult's. The voxels must agree, since a cropped adult mask is small too."""
+    size = np.sqrt(xyz.var(axis=1) @ spacing**2)
+    as_adult = np.interp(size, SIZES_MM, (TYPICAL_SIZE_MM, *SIZES_MM[1:3], TYPICAL_SIZE_MM))
+    most, least = np.cbrt(spacing.prod()) / np.array(ADULT_VOXELS_MM)
+    return float(f"{np.clip(size / as_adult, min(least, 1), np.clip(most, 1, MAX_SCALE)):.4g}")
 
 
 def _standard_axes(direction: Floats) -> Indices:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors, unit
+from airwaytree.centerline.graph import Cells
 from airwaytree.centerline.lumen import Lumen, cast_rays, perpendiculars
 from airwaytree.centerline.skeleton import THIN_VOXELS, Skeleton
 from airwaytree.graphs import follow
@@ -25,6 +26,11 @@ MAX_SHIFT = 3.0  # radii; the axes of a 40-degree fork meet this far above the p
 FORK_RADII = 1.7  # this close to a fork the lumens are merged, and the centerline is drawn straight
 MIN_STEM_RADII = 0.5  # two forks closer than this, or than a voxel and a half, are one trifurcation
 
+BLUNT_VOXELS, BLUNT_RADII = 3.0, 5.0  # empirical: a blunt leaf is wider than the one and shorter than the other
+BLUNT_ERROR = 0.1  # radii; empirical: of the line that its walls give
+LOBAR_STUB_RADII = (
+    2.6  # empirical: of the main bronchus; what a mask of trachea and main bronchi keeps of the lobar ones
+)
 FLAT_END = 0.14  # radii by which rays 0.7 radii off the axis fall short: 0 at a flat cut, 0.29 at a hemisphere
 MIN_LEAF_MM = 5.0  # the pruning length of the branching-rules paper
 CLEAR_RADII = 4.0  # empirical: a leaf longer than this many of its parent's radii has left the parent's lumen
@@ -63,6 +69,15 @@ def _fit(skeleton: Skeleton, owners: Indices, lumen: Lumen) -> tuple[Tree, Flags
     raw, radii = skeleton.tree, skeleton.radii[skeleton.lasts]
     proximal, distal = (_end_lines(axes, reliability, end, lumen.voxel_mm) for end in (False, True))
     leaves = raw.child_counts == 0
+    wide = skeleton.middle_radii > max(BLUNT_VOXELS * lumen.voxel_mm, skeleton.radii.max() / 2)
+    blunt = leaves & wide & (raw.parents >= 0) & (raw.lengths < BLUNT_RADII * skeleton.middle_radii)
+    blunt &= np.isin(np.arange(len(raw)), skeleton.branches[owners[skeleton.nodes]])  # it has cells of its own
+    radii = np.where(blunt, skeleton.middle_radii, radii)
+    middles = axes.ends.copy()
+    for leaf in np.flatnonzero(blunt):
+        own = np.append(skeleton.branches == leaf, False)[owners]
+        middles[leaf], proximal.directions[leaf] = _blunt_axis(skeleton.cells, own, raw.ends[raw.parents[leaf]])
+        proximal.points[leaf], proximal.variances[leaf] = middles[leaf], (BLUNT_ERROR * radii[leaf]) ** 2
     stubs = np.zeros(len(raw), dtype=bool)
     while True:
         ends = _fit_forks(skeleton, proximal, distal, follow(np.where(stubs, raw.parents, -1)), lumen)
@@ -76,8 +91,9 @@ def _fit(skeleton: Skeleton, owners: Indices, lumen: Lumen) -> tuple[Tree, Flags
 
     one_node = leaves & (skeleton.firsts == skeleton.lasts)  # such a twig has no line, and points away from its fork
     outward = np.where(one_node[:, None], unit(axes.ends - ends[raw.parents]), distal.directions)
+    outward[blunt] = proximal.directions[blunt]
     tips = _fit_tips(
-        np.vstack([axes.starts[0], axes.ends[leaves]]),
+        np.vstack([axes.starts[0], middles[leaves]]),
         np.vstack([-proximal.directions[0], outward[leaves]]),
         np.append(skeleton.radii[0], radii[leaves]),
         lumen,
@@ -88,7 +104,28 @@ def _fit(skeleton: Skeleton, owners: Indices, lumen: Lumen) -> tuple[Tree, Flags
     overshoot = np.einsum("ij,ij->i", axes.ends - ends, outward)
     around_fork = np.maximum(FORK_RADII * radii - lumen.voxel_mm, np.linalg.norm(ends - raw.ends, axis=1))
     clear = np.where(leaves, overshoot + radii / 2, around_fork)
-    return _join(axes, tips[0], ends, clear), stubs
+    return _join(axes, tips[0], ends, np.where(blunt, np.inf, clear)), stubs
+
+
+def _blunt_axis(cells: Cells, own: Flags, fork: Vectors) -> tuple[Vectors, Vectors]:
+    """A point and a direction for a short, wide leaf, whose path only heads for a corner of its end.
+
+    They are the centroid of its far half, and the direction that is most nearly at right angles to the wall's normals.
+    """
+    centres, counts = cells.centres[own], cells.counts[own]
+    offsets = centres - fork
+    centroid = np.average(offsets, axis=0, weights=counts)
+    for _ in range(3):
+        far = offsets @ centroid >= np.median(offsets @ centroid)
+        centroid = np.average(offsets[far], axis=0, weights=counts[far])
+    steps = 2 * cells.lumen.voxel_mm * np.eye(3)
+    voxels = cells.lumen.at(centres[far, None, None] + np.array([steps, -steps]))
+    depths = np.where(voxels >= 0, cells.lumen.depths[voxels], 0)
+    normals, axis = unit(depths[:, 0] - depths[:, 1]), unit(centroid)
+    for _ in range(3):
+        wall = normals[np.abs(normals @ axis) < 0.6]  # and not the end's face
+        axis = np.linalg.eigh(wall.T @ wall)[1][:, 0]
+    return fork + centroid, axis * np.sign(axis @ centroid)
 
 
 def _without_branches(skeleton: Skeleton, owners: Indices, dropped: Flags) -> tuple[Skeleton, Indices]:
@@ -220,6 +257,9 @@ def _find_spurs(tree: Tree, lumen: Lumen) -> Flags:
     all_spurs = np.bincount(tree.parents[spurs], minlength=len(tree)) == tree.child_counts.clip(min=1)
     for parent in np.flatnonzero(all_spurs):
         spurs[max(tree.children[parent], key=lambda child: tree.lengths[child])] = False
+    if len(tree.levels) == 3:  # a mask that ends with the main bronchi, in the mouths of the lobar ones
+        stubs = leaves & (tree.parents > 0) & (tree.lengths < LOBAR_STUB_RADII * fork_radii)
+        spurs |= (np.bincount(tree.parents[stubs], minlength=len(tree)) == tree.child_counts)[tree.parents] & stubs
     return spurs
 
 

@@ -107,14 +107,13 @@ def placed_in_lumen(tree: Tree, gaps: Vectors, lumen: Lumen) -> Tree:
     return replace(tree, points=np.where(over_gap[:, None], tree.points, points), bridged=over_gap | stranded)
 
 
-def branches_of_cells(tree: Tree, cells: Cells) -> Indices:
-    """The branch whose tube is nearest to each cell, going through the lumen, or -1."""
+def nearest_points(tree: Tree, cells: Cells, among: Flags | bool = True) -> Indices:
+    """For each cell, the tree's point whose ball is nearest, going through the lumen, or -1."""
     voxels = cells.lumen.at(tree.points)
-    inside = np.flatnonzero(voxels >= 0)
+    inside = np.flatnonzero((voxels >= 0) & among)
     sources, firsts = np.unique(cells.of_voxel[voxels[inside]], return_index=True)
     points = inside[firsts]
-    owners = cells.graph.nearest(sources, np.minimum(tree.radii[points], cells.depths[sources]))
-    return np.append(tree.point_branches[points], -1)[owners]
+    return np.append(points, -1)[cells.graph.nearest(sources, np.minimum(tree.radii[points], cells.depths[sources]))]
 
 
 def _over_gaps(tree: Tree, gaps: Vectors, lumen: Lumen) -> Flags:

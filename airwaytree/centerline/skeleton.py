@@ -12,7 +12,7 @@ from math import dist
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Floats, Indices, Vectors
+from airwaytree.arrays import Flags, Floats, Indices, Vectors, unit
 from airwaytree.centerline.graph import Cells
 from airwaytree.centerline.lumen import Lumen
 from airwaytree.graphs import depth_first
@@ -25,6 +25,9 @@ MIN_REACH = 1.5  # radii of the parent from its axis to a branch's tip; the corn
 MIN_SLENDERNESS = 1.7  # length of a branch outside its parent, in its own radii; likewise above sqrt(2)
 WAIST = 0.85  # empirical: two paths share one lumen until the depth between them falls to this share of theirs
 MIN_SHARED_VOXELS = 2.0  # in a lumen of less radius, two paths of cells cannot run side by side
+CARINA_WIDTH = 0.75  # of the widest radius; the lumen is about as deep there as anywhere
+STUMP_WIDTH = 0.55  # of the trachea's radius; a main bronchus has 0.6 to 0.9
+STUMP_BEND = 0.3  # twice the sine of half the turn, of which a carina has 25 degrees or more
 RAGGED_RADII = 2.2  # empirical: a side branch that stays this close to the trachea's axis is part of the trachea
 
 
@@ -163,8 +166,22 @@ def _attachment(cells: Cells, path: Floats, nodes: Floats, fork: int) -> list[in
     own = len(shared) - int(np.append(shared[::-1], False).argmin())
     base = min(own, int(np.count_nonzero(~inside)), len(shared) - 1)
     if dist(tip, path[:3, base].tolist()) < max(MIN_SLENDERNESS * path[3, : base + 1].max(), MIN_PATH_MM):
-        return None
+        return [fork] if _is_stump(nodes, fork, path) else None
     return [*near[beside[own:]].tolist(), fork]
+
+
+def _is_stump(nodes: Floats, fork: int, path: Floats) -> bool:
+    """Whether a bump is as wide as a main bronchus, and on the outside of a sharp bend in a wide airway."""
+    centre, radius = nodes[:3, fork], nodes[3, fork]
+    if radius < CARINA_WIDTH * nodes[3].max() or path[3, path.shape[1] // 2] < STUMP_WIDTH * radius:
+        return False
+    offsets = nodes[:3].T - centre
+    distances = np.linalg.norm(offsets, axis=1)
+    arms = unit(offsets[(distances > 2.5 * radius) & (distances < 3.5 * radius)])
+    if len(arms) < 2 or (arms @ arms[0]).min() > 0:  # the airway ends here, so this is a corner of its end
+        return False
+    inward = arms[0] + arms[(arms @ arms[0]).argmin()]
+    return bool(inward @ unit(path[:3, 0] - centre) < -STUMP_BEND and (arms @ unit(path[:3, 0] - centre)).max() < 0.5)
 
 
 def _beside(lumen: Lumen, path: Floats, nodes: Floats) -> tuple[Indices, Flags, Flags]:
@@ -199,8 +216,20 @@ def without_false_tracheal_branches(skeleton: Skeleton, root_is_trachea: bool) -
             break
         sides = [side for side in tree.children[branch] if side != onward]
         for side, first in zip(sides, skeleton.firsts[sides], strict=True):
-            reach = np.linalg.norm(tree.points[first : first + sizes[side], None] - axis, axis=2).min(axis=1).max()
-            dropped[first] = (fork == 0 and root_is_trachea) or reach < RAGGED_RADII * radius
+            own = np.arange(first, first + sizes[side])
+            distances = np.linalg.norm(tree.points[own, None] - axis, axis=2)
+            ragged = distances.min(axis=1).max() < RAGGED_RADII * radius
+            apart = _is_own_tube(skeleton, own, nodes[distances.argmin(axis=1)], radius)
+            dropped[first] = ((fork == 0 and root_is_trachea) or ragged) and not apart
         if sizes[sides] @ ~dropped[skeleton.firsts[sides]] > sizes[onward] / 5:  # the carina
             break
     return skeleton.without(dropped) if dropped.any() else skeleton
+
+
+def _is_own_tube(skeleton: Skeleton, nodes: Indices, beside: Indices, radius: float) -> bool:
+    """Whether a wall or a groove parts these nodes from the trachea's `beside` them, over more than its width."""
+    points, radii, lumen = skeleton.tree.points, skeleton.radii, skeleton.cells.lumen
+    between = lumen.at(np.linspace(points[nodes], points[beside], 12))
+    shallowest = np.where(between >= 0, lumen.depths[between], 0).min(axis=0)
+    parted = points[nodes[(shallowest < WAIST * radii[nodes]) & (radii[nodes] > radius / 4)]]
+    return len(parted) > 0 and bool(np.linalg.norm(np.ptp(parted, axis=0)) > 3 * radius)

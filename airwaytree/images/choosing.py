@@ -26,8 +26,8 @@ MAX_SHARE_OF_SOLID = 0.95  # of its box; a round tube fills 79%
 SPECKLE_RUN_VOXELS = 1.5  # the mean run of random voxels, when a third of them are set
 LEAST_JUDGED_VOXELS = 6  # across; a thinner tube is square
 
-# The names and values of two segments that we write. A user's own "Leak" is not part of the airway.
-LEAK, LEFT_OUT = ("Leak", 101), ("Left out of the tree", 102)
+# The names and values of three segments that we write. A user's own "Leak" is not part of the airway.
+LEAK, LEFT_OUT, NOT_AIRWAY = ("Leak", 101), ("Left out of the tree", 102), ("Not airway", 103)
 
 _OUR_SEGMENT = re.compile(r"([RL]B[T\d*][\d+]*|LUD), ")  # those of our names that do not say "bronchus"
 _AIRWAY = re.compile(r"air[ _-]?way|trache|bronch(?!ial[ _-](arter|vein))", re.IGNORECASE)
@@ -77,7 +77,7 @@ class LabelImage:
     @property
     def airway_segments(self) -> list[StoredSegment]:
         """Those named as airways and, beside them, the rest of a segmentation that we wrote."""
-        named = [s for s in self._segments if _is_airway(s.name) or (s.name, s.value) in (LEAK, LEFT_OUT)]
+        named = [s for s in self._segments if _is_airway(s.name) or (s.name, s.value) in (LEAK, LEFT_OUT, NOT_AIRWAY)]
         return [s for s in self._segments if s in named or _OUR_SEGMENT.match(s.name)] if named else []
 
     @property

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from airwaytree import centerline
 from airwaytree.arrays import Indices
 from airwaytree.errors import InputError
 from airwaytree.images import Segment
@@ -12,12 +13,13 @@ from airwaytree.labeling.nomenclature import BRONCHI, BRONCHUS_SNOMED, VALUES, B
 if TYPE_CHECKING:
     from airwaytree.study.analysis import Analysis
 
-UNNAMED, LEAK, LEFT_OUT = 100, 101, 102
+UNNAMED, LEAK, LEFT_OUT, NOT_AIRWAY = 100, 101, 102, 103
 UNNAMED_RGB, LEAK_RGB = (0.85, 0.80, 0.70), (0.90, 0.10, 0.10)
 _OTHERS = {
     UNNAMED: ("Unnamed airway", UNNAMED_RGB),
     LEAK: ("Leak", LEAK_RGB),
     LEFT_OUT: ("Left out of the tree", (0.35, 0.35, 0.35)),
+    NOT_AIRWAY: ("Not airway", (0.55, 0.45, 0.60)),
 }
 
 
@@ -44,7 +46,8 @@ def segmentation_of(analysis: "Analysis") -> tuple[Indices, list[Segment]]:
     # Index -1, of a deleted branch or a voxel in no branch, picks the value appended at the end.
     by_extracted_branch = np.append(by_branch, np.uint8(LEFT_OUT))[np.append(analysis.index, -1)]
     values = by_extracted_branch[analysis.extraction.voxel_branches]
-    present = np.bincount(values, minlength=LEFT_OUT + 1) > 0
+    values[analysis.extraction.voxel_branches == centerline.NOT_AIRWAY] = NOT_AIRWAY
+    present = np.bincount(values, minlength=NOT_AIRWAY + 1) > 0
     segments = [
         Segment(value, describe(code), BRONCHI[code].rgb, _terminology(BRONCHI[code]))
         for code, value in VALUES.items()

@@ -110,7 +110,7 @@ def _volume_mm3(analysis: Analysis) -> float:
     real = ~analysis.tree.leaked
     if analysis.extraction is None:
         return float(np.nansum(analysis.branches.volumes[real]))
-    in_tree = np.append(real, False)[np.append(analysis.index, -1)][analysis.extraction.voxel_branches]
+    in_tree = np.append(real, False)[np.append(analysis.index, -1)][analysis.extraction.voxel_branches.clip(min=-1)]
     return float(analysis.extraction.mask.volume_mm3 * in_tree.mean())
 
 

@@ -6,11 +6,13 @@ The ranges quoted are of 128 adult trees, whole and with either lung removed.
 """
 
 from dataclasses import replace
+from math import dist
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from airwaytree.arrays import Floats, Indices, Vectors, unit
+from airwaytree.errors import Note
 
 if TYPE_CHECKING:
     from airwaytree.tree.tree import Tree
@@ -20,10 +22,14 @@ OPPOSITE = -0.3  # cosine between two sides, seen along the trachea: lungs -1 to
 LEAST_SHARE = 0.08  # of the tree's length; a side with less is a stump or a small bronchus, and no lobe
 TRACHEAL_CALIBRE = 0.8  # of the trachea's radius just above a carina: 0.8 to 1.4, and above a lobar fork 0.4 to 0.9
 STUMP_CALIBRE = 0.4  # of the trachea's radius; a main bronchus has 0.6 to 0.9
-MAIN_CALIBRE = 0.55
+MAIN_CALIBRE = 0.55  # below this, a side branch is no healthy main bronchus
+MOST_SIDE_SHARE = 0.35  # of the tree hangs from a tracheal bronchus, which serves at most a lobe
+UPRIGHT = 0.9  # |cosine| between two sides of which one runs along the other, as the oesophagus does
 MAIN_STEM = 0.5  # of the way to its lung's centre, the longer main bronchus runs unbranched: 0.55 to 1.2
-MAIN_BRONCHUS_LENGTHS = (0.9, 5.0)  # in tracheal diameters
-LEAST_BEND = 0.45  # turn in radians plus narrowing as a log ratio
+LEAST_REACH = 0.15  # of the trachea's length to a lung's centre: 0.3 with the main bronchi alone
+MAIN_BRONCHUS_LENGTHS = (0.7, 5.0)  # in tracheal diameters
+LEAST_BEND = 0.5  # in the score of `_bend`; simulated pneumonectomies have 0.7 or more
+LEAST_TURN = np.radians(10)  # a straight airway that narrows is a stenosis
 _MOST_FORKS = 12  # bounds the time; a ragged trachea has fewer
 _SAMPLES = 200
 
@@ -34,15 +40,13 @@ class _Fork(NamedTuple):
     branch: int
     side_by_side: bool
     opposite: bool
+    upright: bool  # the smaller side is a plain tube that lies along the larger
     share: float  # of the smaller side
     side_calibre: float  # its radius over the trunk's above, NaN if unknown
     calibre: float  # the trunk's last radius over its median
     stems: tuple[float, float]  # how far the larger and the smaller side run before they divide
     reach: float  # to the further side's centre
-
-    @property
-    def parts_lungs(self) -> bool:
-        return self.side_by_side and self.opposite and self.share >= LEAST_SHARE
+    depth: float  # from the root
 
 
 def find_carina(tree: "Tree") -> tuple[int, int | None]:
@@ -50,24 +54,26 @@ def find_carina(tree: "Tree") -> tuple[int, int | None]:
     forks = _trunk_forks(tree)
     if not forks:
         return int(np.argmin(tree.child_counts)), None
-    for number, fork in enumerate(forks):
-        if fork.parts_lungs and (number == 0 or _is_still_trachea(fork, forks[:number])):
+    for number, fork in reversed(list(enumerate(forks))):
+        parts_lungs = fork.side_by_side and fork.share >= LEAST_SHARE / 2
+        if parts_lungs and (_is_still_trachea(fork, forks[:number]) or (number == 0 and fork.opposite)):
             return fork.branch, None
 
     lobar = next((fork for fork in forks if fork.share >= LEAST_SHARE), forks[0])
     above = forks[: forks.index(lobar) + 1]
     for fork in above:
-        if fork.opposite and not fork.side_calibre < STUMP_CALIBRE:
+        is_stump = fork.share < 2 * LEAST_SHARE or np.isnan(fork.calibre)  # without radii, a bend is weaker evidence
+        if is_stump and fork.opposite and not (fork.side_calibre < STUMP_CALIBRE or fork.calibre < TRACHEAL_CALIBRE):
             return fork.branch, None
     points, along = _path_points(tree, lobar.branch)
-    bend, width = _bend(tree, points, along)
+    bend, width = _bend(tree, points, along, LEAST_BEND * (2 if lobar.opposite else 1))
     if bend is None:
         return forks[0].branch, None
     # What is left of a blocked bronchus, or another program's node, marks the carina better than the bend does.
     nodes = np.array(tree.path_to(lobar.branch)[:-1], dtype=np.intp)
     distances = np.linalg.norm(tree.ends[nodes] - tree.points[bend], axis=1)
-    if (distances < width / 4).any():
-        return int(nodes[distances.argmin()]), None
+    if len(near := nodes[distances < width * np.where(tree.child_counts[nodes] > 1, 0.75, 0.25)]):
+        return int(near[-1]), None
     return int(tree.point_branches[bend]), bend
 
 
@@ -80,11 +86,20 @@ def with_carina(tree: "Tree") -> tuple["Tree", Indices]:
     if tree.known_carina is not None:
         return tree, index
     branch, point = find_carina(tree)
-    if point is None:
-        return replace(tree, known_carina=branch), index
+    if point is not None:
+        tree, index = _split(tree, branch, point), index + (index > branch)
+    message = (
+        "Only one main bronchus leaves the trachea: the other is resected, blocked or not segmented. The carina is put "
+        "where the airway turns and narrows."
+    )
+    notes = [Note("one-main-bronchus", message)] if tree.child_counts[branch] == 1 else []
+    return replace(tree, known_carina=branch, notes=(*tree.notes, *notes)), index
+
+
+def _split(tree: "Tree", branch: int, point: int) -> "Tree":
     twice = np.insert(np.arange(len(tree.points)), point, point)
     parents = np.insert(tree.parents + (tree.parents >= branch), branch + 1, branch)
-    split = replace(
+    return replace(
         tree,
         parents=parents,
         offsets=np.insert(tree.offsets + (tree.offsets > point), branch + 1, point + 1),
@@ -94,16 +109,19 @@ def with_carina(tree: "Tree") -> tuple["Tree", Indices]:
         bridged=tree.bridged[twice],
         leaked=np.insert(tree.leaked, branch, tree.leaked[branch]),
         sections=None if tree.sections is None else tree.sections[twice],
-        known_carina=branch,
     )
-    return split, index + (index > branch)
 
 
 def _is_still_trachea(fork: _Fork, above: list[_Fork]) -> bool:
     """The fork has a trachea's calibre and a long main bronchus, and nothing like one leaves above it."""
     stem = max(fork.stems)
-    minor = all(other.stems[1] < stem / 2 or other.side_calibre < MAIN_CALIBRE for other in above)
-    return minor and stem >= MAIN_STEM * fork.reach and not fork.calibre < TRACHEAL_CALIBRE  # unknown radii pass
+    minor = all(
+        other.share < MOST_SIDE_SHARE and (other.stems[1] < 0.85 * stem or other.side_calibre < MAIN_CALIBRE)
+        for other in above
+        if not other.upright
+    )
+    lungs = MAIN_STEM * fork.reach <= stem and fork.reach > LEAST_REACH * fork.depth
+    return minor and lungs and not fork.calibre < TRACHEAL_CALIBRE  # unknown radii pass
 
 
 def _trunk_forks(tree: "Tree") -> list[_Fork]:
@@ -119,14 +137,17 @@ def _trunk_forks(tree: "Tree") -> list[_Fork]:
             radius = np.median(radii)
             axis, offsets = unit(tree.ends[branch] - tree.starts[0]), centres[children[:2]] - tree.ends[branch]
             across = unit(offsets - np.outer(offsets @ axis, axis))
+            plain = sizes[children[1]] < 3 * np.linalg.norm(offsets[1])  # a straight tube gives 2
             fork = _Fork(
                 branch,
                 side_by_side=abs(float(unit(offsets[0] - offsets[1]) @ axis)) < SIDE_BY_SIDE,
                 opposite=across[0] @ across[1] < OPPOSITE,
+                upright=plain and abs(float(unit(offsets[1]) @ unit(offsets[0]))) > UPRIGHT,
                 share=sizes[children[1]] / sizes[0],
                 side_calibre=tree.mean_radii[children[1]] / radius,
-                calibre=radii[-_SAMPLES // 20 :].mean() / radius,
+                calibre=np.median(radii[-_SAMPLES // 6 :]) / radius,
                 stems=(_stem_length(tree, children[0], sizes), _stem_length(tree, children[1], sizes)),
+                depth=along[-1],
                 reach=np.linalg.norm(offsets, axis=1).max(),
             )
             forks.append(fork)
@@ -151,9 +172,9 @@ def _path_points(tree: "Tree", last: int) -> tuple[Indices, Floats]:
     return points, np.append(0, np.cumsum(np.linalg.norm(np.diff(tree.points[points], axis=0), axis=1)))
 
 
-def _bend(tree: "Tree", points: Indices, along: Floats) -> tuple[int | None, float]:
+def _bend(tree: "Tree", points: Indices, along: Floats, least: float) -> tuple[int | None, float]:
     """The point where a trachea turns and narrows into one main bronchus, if there is one; and the trachea's width."""
-    known = np.isfinite(tree.radii[points]).all()
+    known = (tree.radii[points] > 0).all()
     radii = tree.radii[points] if known else np.full(len(points), along[-1] / 18)  # the two are some 9 widths long
     width = 2 * float(np.median(np.interp(np.linspace(0, along[-1] / 2, _SAMPLES), along, radii)))
     shortest, longest = (width * length for length in MAIN_BRONCHUS_LENGTHS)
@@ -167,7 +188,10 @@ def _bend(tree: "Tree", points: Indices, along: Floats) -> tuple[int | None, flo
     def direction(start: float, stop: float) -> Vectors:
         return unit(np.column_stack([window(x, start, stop) @ np.linspace(-1, 1, 9) for x in tree.points[points].T]))
 
-    turns = np.arccos(np.einsum("ij,ij->i", direction(-1.5, 0), direction(0, 1.5)).clip(-1, 1))
-    narrowing = np.log(window(radii, -1, 0).mean(axis=1) / window(radii, 0.3, 1.3).mean(axis=1))
-    scores = np.where(narrowing > 0, turns + narrowing, 0) if known else turns
-    return (int(points[candidates[scores.argmax()]]) if scores.max() >= LEAST_BEND else None), width
+    turns = np.arccos(np.einsum("ij,ij->i", direction(-0.8, 0), direction(0, 0.8)).clip(-1, 1))
+    narrowing = np.log(window(radii, -2, 0).mean(axis=1) / window(radii, 0.5, 2.5).mean(axis=1))
+    ends = tree.points[points[[0, -1]]]
+    detours = np.linalg.norm(tree.points[points[candidates], None] - ends, axis=2).sum(axis=1) - dist(*ends)
+    # The weights are empirical. The detour through a point favours the one main bend over a wavy trachea's small ones.
+    scores = (turns + 2 * narrowing + detours / width) * ((narrowing > 0) | ~known) * (turns > LEAST_TURN)
+    return (int(points[candidates[scores.argmax()]]) if scores.max() >= least else None), width

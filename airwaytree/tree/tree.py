@@ -3,19 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors
+from airwaytree.errors import Note
 from airwaytree.tree.carina import find_carina
-
-
-class Note(NamedTuple):
-    """Something a user should know about a result: a short flag for tables, and a sentence for people."""
-
-    flag: str
-    message: str
 
 
 @dataclass(frozen=True, eq=False)
