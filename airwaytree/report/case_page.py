@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+import numpy as np
 from matplotlib.colors import to_hex
 
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI
-from airwaytree.report.calibre import profiles_figure
+from airwaytree.report.calibre import profiles_figure, walls_figure
 from airwaytree.report.dendrogram import dendrogram_figure
 from airwaytree.report.pages import write_page
 from airwaytree.report.picture import tree_figure
@@ -27,6 +28,9 @@ def write_case_page(path: Path, analysis: Analysis, case: str, lung_volume_mm3: 
         ratios=ratios_of(analysis, lung_volume_mm3),
         stenoses=analysis.stenoses,
         profiles=profiles_figure(analysis) if analysis.stenoses else None,
+        walls=analysis.walls,
+        walls_picture=walls_figure(analysis) if np.isfinite(analysis.walls.thicknesses).any() else None,
+        with_lumen=[bronchus for bronchus in bronchi if bronchus["lumen_area_mm2"]],
         checks=[note for note in things_to_check(analysis, lung_volume_mm3) if note.flag != "stenosis"],
         repairs=[note.message for note in analysis.notes if note.flag in ROUTINE],
         withheld=analysis.naming.withheld,

@@ -37,6 +37,7 @@ MEASURES = [
     Measure("diameter_Trachea_mm", "Trachea diameter (mm)", 1, 0.5),
     Measure("segments_named", "Segments named", 0, 1),
     Measure("typicality_log_likelihood_per_bifurcation", "Typicality", 2, 0.05),
+    Measure("pi10_mm", "Pi10 (mm)", 2, 0.05),
     Measure(SITES_COLUMN, "Airway-to-lung ratio", 4, 0.0005),
 ]
 

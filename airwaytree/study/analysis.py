@@ -16,6 +16,7 @@ from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches
 from airwaytree.morphometry.ratios import Ratios, measure_ratios
 from airwaytree.morphometry.stenoses import Stenosis, find_stenoses
+from airwaytree.morphometry.walls import NO_CT, Walls, WallSections, measure_sections, walls_of
 from airwaytree.rules import RuleAssignment, RuleModel, assign_rules, bundled_model
 from airwaytree.storage import Table
 from airwaytree.study.digests import digest
@@ -53,6 +54,14 @@ class Analysis:
     lungs: Lungs | None = None  # from a lung mask or a CT
     ct: CT | None = None  # the input, or the scan that was given beside it
     scan: Scan = UNKNOWN_SCAN
+    wall_sections: WallSections | None = None  # `walls.sections` of an earlier analysis, in place of its CT
+
+    @cached_property
+    def walls(self) -> Walls:
+        """Each branch's wall and lumen on the CT, and Pi10. Without a CT they are all empty."""
+        whole, _ = with_carina(self.extracted)
+        sections = self.wall_sections or (measure_sections(whole, self.ct) if self.ct else WallSections.refused(NO_CT))
+        return walls_of(sections, apply_corrections(whole, self.corrections).index)
 
     @cached_property
     def stenoses(self) -> tuple[Stenosis, ...]:
@@ -73,7 +82,8 @@ class Analysis:
 
     def columns(self) -> dict[str, list[Any]]:
         """The per-branch keys of tree.json."""
-        return self.naming.columns() | {"rule": self.branch_rules()}
+        walls = self.walls.columns() if self.ct or self.wall_sections else {}
+        return self.naming.columns() | {"rule": self.branch_rules()} | walls
 
     def applied(self) -> str:
         """What came of the user's corrections, in words."""
@@ -94,6 +104,7 @@ class Analysis:
             "runner_up": list(naming.runners_up),
             "pinned": [bool(pinned) for pinned in naming.pinned],
             "rule": list(self.branch_rules()),
+            **self.walls.columns(),
         }
 
     def bifurcation_table(self) -> Table:

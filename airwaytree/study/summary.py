@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from airwaytree.arrays import Flags
+from airwaytree.arrays import Flags, Floats
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES, SEGMENTS
 from airwaytree.labeling.patterns import NOT_FOUND, PRESENT
 from airwaytree.morphometry.ratios import RATIO_COLUMNS
+from airwaytree.morphometry.walls import WALL_COLUMNS
 from airwaytree.storage import Row
 from airwaytree.study.analysis import Analysis, provenance, ratios_of
 from airwaytree.study.checks import SHARING_A_STEM, segments_that_are, things_to_check
@@ -20,6 +21,7 @@ _STENOSIS_COLUMNS = ["stenosis_count", "worst_stenosis_bronchus", "worst_stenosi
 BRONCHUS_COLUMNS = [
     *("bronchus", "full_name", "level", "presence", "stems", "generation"),
     *("length_mm", "diameter_mm", "narrowest_diameter_mm", "confidence", "runner_up", "pinned", "forks"),
+    *(*WALL_COLUMNS, "wall_not_measured"),
 ]
 
 
@@ -29,7 +31,7 @@ def case_columns(rules: int) -> list[str]:
         *("reason", "flags", "total_airway_count", "terminal_count", "deepest_generation"),
         *("total_length_mm", "lumen_volume_ml", *_GENERATION_COLUMNS, *(f"count_{lobe}" for lobe in LOBES)),
         *("segments_named", "lowest_segment_confidence", "segments_not_found", "variants"),
-        *_STENOSIS_COLUMNS,
+        *(*_STENOSIS_COLUMNS, "pi10_mm", "pi10_airways", "pi10_not_measured"),
         *(f"diameter_{code}_mm" for code in MAIN_BRONCHI),
         *(f"rule_{rule}_share" for rule in range(rules)),
         *("typicality_log_likelihood_per_bifurcation", "lung_volume_ml", *RATIO_COLUMNS),
@@ -53,6 +55,9 @@ def case_row(analysis: Analysis, lung_volume_mm3: float | None = None) -> Row:
         "segments_not_found": "; ".join(segments_that_are(NOT_FOUND, analysis)),
         "variants": " ".join(naming.pattern),
         **_stenoses(analysis),
+        "pi10_mm": _rounded(analysis.walls.pi10_mm),
+        "pi10_airways": None if analysis.walls.sections.refusal else analysis.walls.pi10_airways,
+        "pi10_not_measured": analysis.walls.pi10_reason,
         **{f"diameter_{code}_mm": bronchi[code]["diameter_mm"] for code in MAIN_BRONCHI},
         **{f"rule_{rule}_share": share for rule, share in enumerate(rule_shares(analysis))},
         "typicality_log_likelihood_per_bifurcation": _rounded(analysis.rules.typicality, 4),
@@ -117,8 +122,13 @@ def _volume_mm3(analysis: Analysis) -> float:
 def _bronchus_row(analysis: Analysis, code: str, own: Flags) -> Row:
     tree, measures, naming = analysis.tree, analysis.branches, analysis.naming
     stems = own & ~np.append(False, own[tree.parents[1:]])
-    measured = own & np.isfinite(measures.diameters) & (tree.lengths > 0)
-    diameter = np.average(measures.diameters[measured], weights=tree.lengths[measured]) if measured.any() else None
+
+    def mean(values: Floats) -> float | None:
+        measured = own & np.isfinite(values) & (tree.lengths > 0)
+        return _rounded(np.average(values[measured], weights=tree.lengths[measured])) if measured.any() else None
+
+    walls = {column: mean(values) for column, values in analysis.walls.measures().items()}
+    no_wall = analysis.walls.reasons[own.argmax()] if own.any() and walls["wall_thickness_mm"] is None else None
     return {
         "bronchus": code,
         "full_name": BRONCHI[code].full_name,
@@ -131,12 +141,14 @@ def _bronchus_row(analysis: Analysis, code: str, own: Flags) -> Row:
         "stems": int(stems.sum()),
         "generation": int(tree.generations[own].min()) if own.any() else None,
         "length_mm": _rounded(tree.lengths[own].sum()) if own.any() else None,
-        "diameter_mm": _rounded(diameter),
+        "diameter_mm": mean(measures.diameters),
         "narrowest_diameter_mm": _rounded(np.fmin.reduce(measures.narrowest[own], initial=np.nan)),
         "confidence": _rounded(np.fmin.reduce(naming.confidence[own], initial=np.nan), 4),
         "runner_up": next(filter(None, (naming.runners_up[branch] for branch in np.flatnonzero(stems))), None),
         "pinned": bool(np.asarray(naming.pinned)[own].any()),
         "forks": bool((tree.child_counts[own] > 1).any()) if own.any() else None,
+        **walls,
+        "wall_not_measured": no_wall,
     }
 
 
