@@ -11,7 +11,7 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 if (CHECKOUT / "airwaytree").is_dir() and str(CHECKOUT) not in sys.path:
     sys.path.insert(0, str(CHECKOUT))
 
-from airwaytree.panel.module import Module, ModuleTest, ModuleWidget, register_sample  # noqa: E402
+from airwaytree.panel.module import Module, ModuleTest, ModuleWidget, SampleReader, register_samples  # noqa: E402
 from airwaytree.scene.i18n import tr as _  # noqa: E402
 from airwaytree.scene.logic.names import NamesLogic  # noqa: E402
 
@@ -22,16 +22,21 @@ class AirwayAtlasLabeling(Module):
         self.describe(
             _("Airway Atlas Labeling"),
             _(
-                "Choose an airway segmentation and press Apply, to name its bronchi against an atlas. Doubtful names "
-                "come first in the table: select one to see it, and rename it if it is wrong."
+                "Choose a chest CT or an airway segmentation and press Apply, to name its bronchi. The default names "
+                "come from a trained neural network, and another segments a CT. Findings and doubtful names come first "
+                "in the list: select one to see it, and rename it if it is wrong."
             ),
         )
         icon = Path(__file__).parent / "Resources" / "Icons" / "AirwayAtlasLabeling.png"
-        slicer.app.connect("startupCompleted()", lambda: register_sample(icon))
+        slicer.app.connect("startupCompleted()", lambda: register_samples(icon))
 
 
 class AirwayAtlasLabelingLogic(NamesLogic):
     """`process(node, segmentId=None)` blocks, and returns the result nodes by role."""
+
+
+class AirwayAtlasLabelingFileReader(SampleReader):
+    """Slicer registers a class of this name by itself."""
 
 
 class AirwayAtlasLabelingWidget(ModuleWidget):

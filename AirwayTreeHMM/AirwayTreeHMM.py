@@ -22,8 +22,9 @@ class AirwayTreeHMM(Module):
         self.describe(
             _("Airway Tree HMM"),
             _(
-                "Choose an airway segmentation and press Apply, to get its centerline tree, the angles of every "
-                "bifurcation, and the branching rule that a hidden Markov model gives each one."
+                "Choose a chest CT or an airway segmentation and press Apply, to get its centerline tree, the angles "
+                "of every bifurcation, and the branching rule that a hidden Markov model gives each one. A trained "
+                "neural network segments a CT, and another gives the names in the tables."
             ),
         )
 

@@ -5,6 +5,7 @@ import sys
 import xml.etree.ElementTree as ET
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.request import urlopen
 
 import pytest
 import SimpleITK as sitk
@@ -34,10 +35,11 @@ def test_the_modules_describe_themselves_and_offer_the_sample_once_slicer_has_st
         module = getattr(application.load_module(name), name)(SimpleNamespace())
         assert module.parent.title.replace(" ", "") == name and "research software" in module.parent.helpText
     slots[-1]()
-    (source,) = sources
-    assert len(source["uris"]) == len(source["fileNames"])  # as Sample Data checks
-    assert Path(source["thumbnailFileName"]).is_file()
-    segment = source["customDownloader"](source).GetSegmentation().GetNthSegment(0)
+    assert [source["sampleName"] for source in sources] == ["SyntheticChestCT", "SyntheticAirways"]
+    source, reader = sources[1], sys.modules[MODULES[1]].AirwayAtlasLabelingFileReader(SimpleNamespace())
+    assert urlopen(source["uris"]).read() and Path(source["thumbnailFileName"]).is_file()
+    assert reader.canLoadFile(source["fileNames"]) and reader.load({"fileName": source["fileNames"]})
+    segment = scene.GetNodeByID(reader.parent.loadedNodes[0]).GetSegmentation().GetNthSegment(0)
     assert segment.GetName() == "Airways" and segment.GetTerminology().count("~") == 6
 
 

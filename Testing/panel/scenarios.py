@@ -3,6 +3,8 @@
 A scenario is given `user_at`, which opens a module and returns someone at its panel. Nothing here imports pytest.
 """
 
+import csv
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,11 +13,21 @@ import SimpleITK as sitk
 import slicer
 
 from airwaytree.scene.case import nodes_of
+from airwaytree.scene.files import load_sample_ct
+from airwaytree.scene.inputs import segment_names
 from airwaytree.scene.logic.study import study_cases
 from airwaytree.study import read_corrections, run_study
 from airwaytree.synthetic import synthetic_airways
 from airwaytree.tree import write_tree
-from Testing.scene.fixtures import add_ct, add_point, add_segmentation, labels_of, mask_image
+from Testing.scene.fixtures import (
+    add_ct,
+    add_point,
+    add_segmentation,
+    assert_true_lobes,
+    labels_of,
+    mask_image,
+    voxels_of,
+)
 
 LABELING = "AirwayAtlasLabeling"
 SCENARIOS = {}
@@ -162,3 +174,30 @@ def a_study_is_reviewed_case_by_case(user_at):
         user.choose("caseBox", "1 of 2")
         user.wait()
         assert ["RB4", "pinned"] in [row[::2] for row in user.rows()]
+        while "being updated" in user.read("correctionsLabel"):
+            time.sleep(0.05)
+        with (folder / "out" / "bronchi.csv").open(encoding="utf-8-sig") as file:
+            pinned = [
+                (row["folder"], row["bronchus"]) for row in csv.DictReader(file) if row["pinned"].lower() == "true"
+            ]
+        assert pinned == [(first.folder.name, "RB4")], user.read("correctionsLabel")
+
+
+@scenario
+def one_click_names_a_ct_and_edits_to_its_segmentation_are_kept(user_at):
+    user = user_at(LABELING)
+    ct = load_sample_ct()
+    user.apply()
+    assert "Bronchi named" in user.read("summaryLabel"), user.read("statusLabel")
+    assert_true_lobes(user.panel.results["markups"])
+    assert user.backgrounds() == {ct} and ct.GetDisplayNode().GetLevel() == -500
+    segmentation, before = user.panel.selection.airways.node, len(user.logic.analysis(ct).tree)
+    assert list(segment_names(segmentation)) == ["Airways", "Right lung", "Left lung"]
+    assert "for lungs of" in user.read("detailsLabel")
+
+    voxels = voxels_of(segmentation)
+    voxels[: len(voxels) // 2][voxels[: len(voxels) // 2] == 1] = 0
+    segmentation.GetSegmentation().GetLayerDataObject(0).Modified()
+    assert user.logic.is_stale(ct)
+    user_at("AirwayTreeHMM").logic.process(ct)
+    assert len(user.logic.analysis(ct).tree) < before and user.logic.case(ct).inputs.airways is segmentation

@@ -10,7 +10,7 @@ import pytest
 from Testing.panel.scenarios import SCENARIOS
 
 ROOT = Path(__file__).parents[2]
-ONLY_IN_THE_APPLICATION = ["labels_never_overlap", "reload_keeps_the_panel"]
+ONLY_IN_THE_APPLICATION = ["labels_never_overlap", "the_samples_load", "reload_keeps_the_panel"]
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

@@ -6,7 +6,7 @@ from typing import Any
 
 import slicer
 
-from airwaytree.scene.files import load_sample
+from airwaytree.scene.files import load_sample, load_sample_ct
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.i18n import translate
 
@@ -20,6 +20,9 @@ except ImportError:  # only the application has them
     ScriptedLoadableModule = ScriptedLoadableModuleTest = ScriptedLoadableModuleWidget = object
 
 SHORT_WINDOW = 900  # pixels; under this the Data Probe leaves the list a few rows, so it is folded while we are open
+
+SAMPLES = {"SyntheticChestCT": load_sample_ct, "SyntheticAirways": load_sample}
+_SAMPLE_SUFFIX = ".airwaysample"
 
 
 class Module(ScriptedLoadableModule):
@@ -70,15 +73,40 @@ class ModuleTest(ScriptedLoadableModuleTest):
         self.sample = load_sample()
 
 
-def register_sample(thumbnail: Path) -> None:
-    """Add the synthetic airways to Sample Data. They are generated, so nothing is downloaded."""
+def register_samples(thumbnail: Path) -> None:
+    """Add the synthetic samples to Sample Data. It can only load files, so each is a tiny file for `SampleReader`."""
     import SampleData
 
-    SampleData.SampleDataLogic.registerCustomSampleDataSource(
-        category="AirwayTreeAnalysis",
-        sampleName="SyntheticAirways",
-        uris=[],
-        fileNames=[],
-        thumbnailFileName=str(thumbnail),
-        customDownloader=lambda _source: load_sample(),
-    )
+    for name in SAMPLES:
+        SampleData.SampleDataLogic.registerCustomSampleDataSource(
+            category="AirwayTreeAnalysis",
+            sampleName=name,
+            uris=f"data:,{name}",  # the file's content, so nothing is downloaded
+            fileNames=name + _SAMPLE_SUFFIX,
+            nodeNames=name,
+            loadFileTypes="AirwayTreeSample",
+            thumbnailFileName=str(thumbnail),
+        )
+
+
+class SampleReader:
+    """A file reader, in Slicer's terms, that generates the sample which a file is named after."""
+
+    def __init__(self, parent: Any) -> None:
+        self.parent = parent
+
+    def description(self) -> str:
+        return _("Synthetic airway sample")
+
+    def fileType(self) -> str:
+        return "AirwayTreeSample"
+
+    def extensions(self) -> list[str]:
+        return [f"{self.description()} (*{_SAMPLE_SUFFIX})"]
+
+    def canLoadFile(self, path: str) -> bool:
+        return Path(path).suffix == _SAMPLE_SUFFIX and Path(path).stem in SAMPLES
+
+    def load(self, properties: dict[str, Any]) -> bool:
+        self.parent.loadedNodes = [SAMPLES[Path(properties["fileName"]).stem]().GetID()]
+        return True

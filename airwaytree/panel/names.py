@@ -27,7 +27,7 @@ class NamesPanel(Panel):
         ui = self.ui
         self.atlas: str | None = None
         self._case_of_target: Any = None
-        self.review = Review(self, self.logic)
+        self.review = Review(self, self.logic, lambda: self.study.follow_correction())
         self.study = StudyReview(self)
         ui.targetSelector.setMRMLScene(self.scene)
         self.selection.point_selectors.append(ui.targetSelector)
@@ -56,6 +56,10 @@ class NamesPanel(Panel):
         self.on_click(ui.reportButton, self._save_report)
         self.on_click(ui.addToAtlasButton, self._add_to_atlas)
         ui.targetSelector.connect("currentNodeChanged(vtkMRMLNode*)", self.refresh)
+
+    def cleanup(self) -> None:
+        self.study.close()
+        super().cleanup()
 
     def choosing(self) -> Choose:
         method, orientation = chosen_key(self.ui.methodBox), chosen_key(self.ui.orientationBox)
@@ -107,6 +111,8 @@ class NamesPanel(Panel):
         with toolbar_left_alone(self.scene):
             target = self.scene.AddNewNodeByClass(POINT_LIST, self.scene.GenerateUniqueName(_("Target")))
         target.AddControlPointWorld(list(point), target.GetName())
+        target.CreateDefaultDisplayNodes()
+        target.GetDisplayNode().SetPointLabelsVisibility(False)  # it would cover the names
         self.ui.targetSelector.setCurrentNode(target)
         self._find_route()
 
@@ -117,8 +123,8 @@ class NamesPanel(Panel):
         if not self.results or (case := self.case) is None:
             return ""
         if folder := case.node.GetParameter("study_folder"):
-            line = _("Corrections go to the corrections.json of {name}. The study's tables follow at the next analyze.")
-            return line.format(name=Path(folder).name)
+            line = _("Corrections go to the corrections.json of {name}.")
+            return f"{line.format(name=Path(folder).name)} {self.study.state}"
         return _("Corrections are kept in the scene.")
 
     def _load_corrections(self) -> None:

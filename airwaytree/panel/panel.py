@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import qt
+import scipy.optimize  # noqa: F401  (the labels need it, and this is a better time to wait than their first frame)
 import slicer
 import vtk
 
 from airwaytree.errors import InputError, explained
 from airwaytree.panel.selection import Selection, is_mask
-from airwaytree.panel.views import view_keeper
+from airwaytree.panel.views import rendering_paused, view_keeper
 from airwaytree.panel.widgets import chosen_key, select_key, set_text
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.display.tubes import COLOURING
@@ -59,7 +60,7 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         self.set_up()
         self.ui.colouringBox.connect("activated(int)", self.guarded(self._colour))
         self.on_click(self.shared.applyButton, self.apply)
-        self.on_click(self.shared.cancelButton, lambda: self._cancel(_("Cancelled. Nothing was changed.")))
+        self.on_click(self.shared.cancelButton, lambda: self._cancel(_("Cancelled.")))
         self.addObserver(self.scene, self.scene.StartCloseEvent, self._scene_closing)
         self.addObserver(self.scene, self.scene.NodeRemovedEvent, self._node_removed)
         for event in (self.scene.EndImportEvent, self.scene.EndCloseEvent):
@@ -127,9 +128,11 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         return slot
 
     def apply(self) -> None:
-        outcome = self.logic.apply(self.selection.inputs, self.choosing(), background=True)
+        self._carry_on(self.logic.apply(self.selection.inputs, self.choosing(), background=True))
+
+    def _carry_on(self, outcome: Nodes | Job) -> None:
         if isinstance(outcome, Job):
-            self.watcher.watch(outcome, self.go_to)
+            self.watcher.watch(outcome, self._carry_on)
         else:
             self.go_to(outcome)
 
@@ -160,7 +163,8 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
     def _attempt(self, action: Callable[[], Any]) -> None:
         """Run an action, say in the panel what went wrong, and refresh."""
         try:
-            action()
+            with rendering_paused():
+                action()
         except InputError as error:
             self.message = error.worded(_remedies())
         except OSError as error:

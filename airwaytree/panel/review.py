@@ -23,8 +23,8 @@ PICK_WITHIN_MM = 5.0  # about ten pixels of a view that shows the whole tree
 
 
 class Review:
-    def __init__(self, panel: Panel, logic: NamesLogic) -> None:
-        self.panel, self.logic, self.ui = panel, logic, panel.ui
+    def __init__(self, panel: Panel, logic: NamesLogic, corrected: Callable[[], None]) -> None:
+        self.panel, self.logic, self.ui, self._corrected = panel, logic, panel.ui, corrected
         self.branch: int | None = None  # its number in the tables
         self._name: str | None = None  # the name that it has now
         ui = self.ui
@@ -64,6 +64,7 @@ class Review:
         if self.panel.case is None:  # the chosen input was the named segments, edited, and has now been set aside
             self.panel.go_to(results)
         self.panel.message = what_changed(before, self.logic.analysis(node))
+        self._corrected()
         self.ui.branchTable.setFocus()  # so that the arrow keys carry on through the list
 
     def _draw_curve(self) -> None:

@@ -1,6 +1,6 @@
 """Looks after the application's views for as long as it runs, whichever module is open."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from typing import Any
 
@@ -9,7 +9,7 @@ import slicer
 
 from airwaytree.errors import InputError
 from airwaytree.scene.case import SceneCase, nodes_of
-from airwaytree.scene.display import nodes, scans
+from airwaytree.scene.display import nodes, scans, views
 from airwaytree.scene.display.labels import Overlay, leave_labels_to_overlay
 from airwaytree.scene.logic.study import corrections_file
 
@@ -30,6 +30,7 @@ class ViewKeeper(slicer.util.VTKObservationMixin):
         self.addObserver(self.scene, self.scene.StartCloseEvent, self._closing, priority=100.0)
         if self._layout:
             self._layout.connect("layoutChanged(int)", self._update_soon)
+        views.add_plot_layout(self.scene)  # a saved scene may ask for it
         self.update()
 
     def update(self) -> None:
@@ -60,8 +61,8 @@ class ViewKeeper(slicer.util.VTKObservationMixin):
     def _add_overlays(self) -> None:
         in_3d = [self._layout.threeDWidget(number).threeDView() for number in range(self._layout.threeDViewCount)]
         in_2d = [self._layout.sliceWidget(name) for name in self._layout.sliceViewNames()]
-        views = [(view, view.mrmlViewNode()) for view in in_3d]
-        for view, node in views + [(widget.sliceView(), widget.mrmlSliceNode()) for widget in in_2d]:
+        of_3d = [(view, view.mrmlViewNode()) for view in in_3d]
+        for view, node in of_3d + [(widget.sliceView(), widget.mrmlSliceNode()) for widget in in_2d]:
             renderer = view.renderWindow().GetRenderers().GetFirstRenderer()
             if node and getattr(self.overlays.get(node.GetID()), "renderer", None) is not renderer:
                 self.overlays[node.GetID()] = Overlay(renderer, node)
@@ -70,6 +71,11 @@ class ViewKeeper(slicer.util.VTKObservationMixin):
         if not self.scene.IsBatchProcessing() and (case := SceneCase.shown(self.scene)):
             with suppress(InputError):  # a case that cannot be read, which the panel reports
                 scans.keep_off_other_scans(case)
+
+
+def rendering_paused() -> Any:
+    """A context in which the views are not rendered again for each node that changes."""
+    return slicer.util.RenderBlocker() if hasattr(slicer, "app") else nullcontext()
 
 
 view_keeper = cache(ViewKeeper)  # one serves both modules

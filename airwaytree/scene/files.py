@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import slicer
 
-from airwaytree.images import Segment, read_mask
+from airwaytree.images import Segment, read_ct, read_mask
 from airwaytree.labeling import bundled_atlas
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.display import draw
+from airwaytree.scene.display.views import add_ct
 from airwaytree.scene.headless import Headless
 from airwaytree.scene.inputs import SEGMENTATION, Inputs
 from airwaytree.scene.labelmaps import fill_segmentation
@@ -46,6 +47,14 @@ def write_scene(path: Path, analysis: Analysis, name: str, atlas_file: str | Pat
             shutil.copyfile(bundle, scratch)
     finally:
         headless.scene.Clear()
+
+
+def load_sample_ct(seed: int = 0) -> Any:
+    """A synthetic chest CT around the airways of `load_sample`."""
+    from airwaytree.synthetic import synthetic_ct
+
+    ct = read_ct(synthetic_ct(seed))
+    return add_ct(slicer.mrmlScene.GenerateUniqueName("SyntheticChestCT"), ct.hu, ct.ijk_to_ras)
 
 
 def load_sample(seed: int = 0) -> Any:

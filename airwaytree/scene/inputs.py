@@ -21,7 +21,7 @@ SEGMENTATION = "vtkMRMLSegmentationNode"
 
 @dataclass(frozen=True)
 class Inputs:
-    airways: Any  # a segmentation, or a labelmap or other volume
+    airways: Any  # a segmentation, a volume that holds a mask, or a CT
     segment: str | None = None  # a segment's ID or name, or a volume's labels ("2-5,7"); None to choose by itself
     root: Any = None  # a point list, whose last point is at the top of the trachea
     lungs: Any = None

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import slicer
 
 import airwaytree
@@ -24,6 +25,7 @@ class Job:
     """One of `worker.Tasks`, running in a child process. `wait` for it or `cancel` it.
 
     `finish` takes the task's result to the scene. `inputs` are the nodes whose removal makes the job pointless.
+    An argument that is an array reaches the task as the path of a .npy file.
     """
 
     def __init__(self, task: str, finish: Callable[[Any], Any], inputs: Sequence[Any] = (), **arguments: Any) -> None:
@@ -31,6 +33,9 @@ class Job:
         self.inputs = [node for node in inputs if node is not None]
         self._scratch = tempfile.TemporaryDirectory(prefix="airwaytree-job-", ignore_cleanup_errors=True)
         self.folder = Path(self._scratch.name)
+        for name in [name for name, value in arguments.items() if isinstance(value, np.ndarray)]:
+            np.save(path := self.folder / f"{name}.npy", arguments[name])
+            arguments[name] = str(path)
         (self.folder / worker.REQUEST).write_text(json.dumps({"task": task, "arguments": arguments}), encoding="utf-8")
         (self.folder / worker.PROGRESS).touch()
         python = shutil.which("PythonSlicer") if hasattr(slicer, "app") else None

@@ -7,6 +7,7 @@ import numpy as np
 import slicer
 from vtk.util.numpy_support import numpy_to_vtk
 
+from airwaytree.arrays import Floats
 from airwaytree.images import Mask, Segment
 
 LABELMAP = "Binary labelmap"
@@ -18,9 +19,14 @@ def labelmap(mask: Mask, values: np.ndarray) -> Any:
     low, high = mask.ijk.min(axis=1), mask.ijk.max(axis=1)
     array = np.zeros(tuple((high - low + 1)[::-1]), dtype=np.min_scalar_type(int(values.max())))
     array[tuple((mask.ijk - low[:, None])[::-1])] = values
+    return box_image(array, low.tolist(), mask.ijk_to_ras)
+
+
+def box_image(array: np.ndarray, corner: Sequence[int], ijk_to_ras: Floats) -> Any:
+    """An image of a [k, j, i] array whose first voxel is number `corner` (i, j, k) of a grid."""
     image = slicer.vtkOrientedImageData()
-    image.SetExtent(np.column_stack([low, high]).ravel().tolist())
-    image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(mask.ijk_to_ras))
+    image.SetExtent(np.column_stack([corner, np.add(corner, array.shape[::-1]) - 1]).ravel().tolist())
+    image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(ijk_to_ras))
     image.GetPointData().SetScalars(numpy_to_vtk(array.ravel()))
     image.GetPointData().GetScalars().SetName("ImageScalars")  # the DICOM SEG exporter takes any other for empty
     return image
@@ -31,8 +37,13 @@ def layer_images(segmentation: Any) -> list[Any]:
 
 
 def fill_segmentation(node: Any, mask: Mask, values: np.ndarray, segments: Sequence[Segment]) -> None:
-    """Replace a segmentation's content with segments that share one labelmap."""
-    segmentation, image = node.GetSegmentation(), labelmap(mask, values)
+    """Replace a segmentation's content with a mask that has a segment's value in each voxel."""
+    fill_segments(node, mask, labelmap(mask, values), segments)
+
+
+def fill_segments(node: Any, mask: Mask, image: Any, segments: Sequence[Segment]) -> None:
+    """Replace a segmentation's content with segments that share one image on the mask's grid."""
+    segmentation = node.GetSegmentation()
     whole_grid = [limit for side in mask.size for limit in (0, side - 1)]
     matrix = slicer.util.vtkMatrixFromArray(mask.ijk_to_ras)
     with slicer.util.NodeModify(node):

@@ -2,30 +2,38 @@
 
 `python -m airwaytree.scene.worker FOLDER` reads FOLDER/request.json, which is `{"task": name, "arguments": {...}}`.
 It appends `[done, total, message]` lines to progress.jsonl, and ends by writing reply.json with one of three keys:
-`result`, `input_error` or `os_error`. Any other ending is a crash. It writes nothing outside the folder.
+`result`, `input_error` or `os_error`. Any other ending is a crash.
 """
 
 import json
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from math import prod
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from scipy import ndimage
 
 from airwaytree.centerline import extract
 from airwaytree.errors import InputError
 from airwaytree.growth import grow_tree
-from airwaytree.images import Mask, read_mask
+from airwaytree.images import CT, LabelImage, Mask, read_mask
+from airwaytree.images.runs import chunks_of
 from airwaytree.labeling import LabelledTree, build_atlas, bundled_atlas, read_atlas, write_atlas
 from airwaytree.morphometry import measure_bifurcations
 from airwaytree.rules import bundled_model, fit_rules
 from airwaytree.rules.files import model_to_text
 from airwaytree.rules.fitting import DEFAULT_RULES, parse_rule_counts
 from airwaytree.scene.stored import UNKNOWN_ATLAS, Choices, Packed, choices_behind, pack, solve, unpack
-from airwaytree.study import Settings, load_trees, read_corrections, write_report
+from airwaytree.segmentation import segment_ct
+from airwaytree.study import Settings, load_trees, read_corrections, update_study, write_report
 from airwaytree.study.case import stored_measure
 from airwaytree.study.folder import LABELS, ResultFolder
 from airwaytree.study.settings import Point
+from airwaytree.study.sources import matching_ct
 from airwaytree.study.tree_file import used_own_atlas
 from airwaytree.study.workers import available_cores
 from airwaytree.tree import StoredTree, read_stored_tree
@@ -45,6 +53,12 @@ def settings_behind(stored: StoredTree) -> Settings:
     return Settings(**known)
 
 
+def _ct(source: str, hu: str, matrix: list[list[float]]) -> CT:
+    values = np.load(hu, mmap_mode="r")
+    grid = Mask.empty(source, values.shape[::-1], np.array(matrix))
+    return CT.from_image(LabelImage(grid, lambda _: chunks_of(values.ravel())))
+
+
 @dataclass
 class Tasks:
     """A method a task. Cases and masks come and go as the texts of `stored`, and a new file as its path."""
@@ -56,7 +70,12 @@ class Tasks:
         assert voxels is not None
         return extracted(voxels, root)
 
-    def open_case(self, folder: str) -> dict[str, str]:
+    def segment(self, source: str, hu: str, matrix: list[list[float]]) -> dict[str, Any]:
+        found = segment_ct(_ct(source, hu, matrix), self._progress)
+        about = {"notes": found.notes, "segmenter": found.segmenter, "whole_lungs": found.lung_volume_mm3 is not None}
+        return about | self._painted({1: found.airway, 2: found.right_lung, 3: found.left_lung})
+
+    def open_case(self, folder: str) -> dict[str, Any]:
         """A study's case before its corrections. Its tree.json lacks what was deleted, but its mask does not."""
         results = ResultFolder(Path(folder))
         stored, corrections = read_stored_tree(results.tree()), read_corrections(results.path)
@@ -68,7 +87,17 @@ class Tasks:
             tree = pack(Packed(read_stored_tree(source).tree if stored.header.get("deleted") else stored.tree))
         choices = choices_behind(settings, corrections, UNKNOWN_ATLAS if used_own_atlas(stored) else None)
         volume = stored_measure(stored.header, "lung_volume_mm3")
-        return {"tree": tree, "choices": replace(choices, lung_volume_mm3=volume).to_text()}
+        opened: dict[str, Any] = {"tree": tree, "choices": replace(choices, lung_volume_mm3=volume).to_text()}
+        if source := results.record.get("case", {}).get("ct"):
+            with suppress(InputError):  # the scan has moved, and names can be reviewed without it
+                ct = matching_ct(source, stored.tree)
+                np.save(path := self.folder / "ct.npy", ct.hu)
+                opened |= {"hu": str(path), "matrix": ct.ijk_to_ras.tolist()}
+        return opened
+
+    def update_study(self, folder: str) -> list[str]:
+        """The one task that writes elsewhere: it is `analyze` again. Gives the cases that failed."""
+        return [result.case.name for result in update_study(folder, progress=self._progress).failed]
 
     def grow(self, lungs: str, choices: str, seed: int) -> str:
         model = Choices.from_text(choices).rule_model() or bundled_model()
@@ -96,6 +125,19 @@ class Tasks:
         )
         write_atlas(out, build_atlas([case], read_atlas(base) if base else bundled_atlas(), progress=self._progress))
         return str(out)
+
+    def _painted(self, masks: dict[int, Mask]) -> dict[str, Any]:
+        """Masks on one grid that do not overlap, as a file of their values in the box around them all."""
+        masks = {value: mask for value, mask in masks.items() if len(mask)}
+        size = next(iter(masks.values())).size
+        steps = np.zeros(prod(size) + 1, dtype=np.uint8)
+        for value, mask in masks.items():
+            steps[mask.starts] += value
+            steps[mask.stops] -= value
+        labels = np.cumsum(steps[:-1], dtype=np.uint8).reshape(size[::-1])
+        box = ndimage.find_objects((labels > 0).view(np.uint8))[0]
+        np.save(path := self.folder / "labels.npy", labels[box])
+        return {"labels": str(path), "corner": [side.start for side in box[::-1]], "values": list(masks)}
 
     def _progress(self, done: int, total: int, message: str) -> None:
         with (self.folder / PROGRESS).open("a", encoding="utf-8") as file:

@@ -1,6 +1,7 @@
 """What the views show and where they look. All goes through nodes, so it needs no Qt and no views."""
 
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import slicer
@@ -16,6 +17,7 @@ VIEW_ANGLE_DEG = 30.0
 MARGIN = 1.08  # around a tree that fills a view
 LUNG_WINDOW_HU = (1400, -500)  # width and level of Slicer's own "CT-Lung" preset
 SECTION_VIEW = "Yellow"  # the slice view that is turned square to a bronchus
+PLOT_LAYOUT = 1731  # any number over 100 that no other extension uses
 _SLOPE = np.tan(np.radians(VIEW_ANGLE_DEG / 2))
 _TURNED = "AirwayTree.Turned"
 
@@ -55,6 +57,17 @@ def aim_views(case: SceneCase) -> None:
     if scans.other_scan_in_view(case) is None:
         for view in nodes_of(case.scene, "vtkMRMLSliceNode"):
             _slice_through_carina(view, tree)
+
+
+def add_ct(name: str, hu: np.ndarray, ijk_to_ras: Floats) -> Any:
+    """A new volume with these [k, j, i] values, shown in the slice views."""
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(np.array(ijk_to_ras, dtype=float)))
+    slicer.util.updateVolumeFromArray(node, hu)
+    node.CreateDefaultDisplayNodes()
+    show_scan(node)
+    slicer.modules.volumes.logic().GetMRMLApplicationLogic().FitSliceToBackground()
+    return node
 
 
 def show_scan(ct: Any) -> None:
@@ -143,15 +156,26 @@ def _framing(points: Vectors) -> tuple[Vectors, float]:
     return centre, float((anterior + MARGIN * np.maximum(abs(right), abs(superior)).clip(min=1) / _SLOPE).max())
 
 
+def add_plot_layout(scene: Any) -> None:
+    """Four-up with a plot for the sagittal view. Slicer's own layouts hide the 3D view, or overflow a small screen."""
+    layout = scene.GetFirstNodeByClass("vtkMRMLLayoutNode")
+    if layout and not layout.IsLayoutDescription(PLOT_LAYOUT):
+        views = ElementTree.fromstring(layout.GetLayoutDescription(layout.SlicerLayoutFourUpView))
+        for view in views.iterfind(f".//view[@singletontag='{SECTION_VIEW}']"):
+            view.clear()
+            view.attrib = {"class": "vtkMRMLPlotViewNode", "singletontag": "PlotView1"}
+            ElementTree.SubElement(view, "property", name="viewlabel", action="default").text = "P"
+        layout.AddLayoutDescription(PLOT_LAYOUT, ElementTree.tostring(views, encoding="unicode"))
+
+
 def show_beside_views(node: Any) -> None:
     """Show a table or a plot. A layout that has a place for it stays; any other gives way to one with a 3D view."""
     scene, application = node.GetScene(), slicer.modules.tables.logic().GetMRMLApplicationLogic()
     layout, is_table = scene.GetFirstNodeByClass("vtkMRMLLayoutNode"), node.IsA("vtkMRMLTableNode")
     places = nodes_of(scene, "vtkMRMLTableViewNode" if is_table else "vtkMRMLPlotViewNode")
     if layout and not any(view.IsMappedInLayout() for view in places):
-        layout.SetViewArrangement(
-            layout.SlicerLayoutFourUpTableView if is_table else layout.SlicerLayoutConventionalPlotView
-        )
+        add_plot_layout(scene)
+        layout.SetViewArrangement(layout.SlicerLayoutFourUpTableView if is_table else PLOT_LAYOUT)
     if is_table:
         application.GetSelectionNode().SetActiveTableID(node.GetID())
         application.PropagateTableSelection()

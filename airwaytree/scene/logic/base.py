@@ -12,7 +12,7 @@ from airwaytree.errors import InputError
 from airwaytree.images import Mask
 from airwaytree.morphometry.ratios import checked_volume_mm3
 from airwaytree.scene import worker
-from airwaytree.scene.case import SceneCase
+from airwaytree.scene.case import SEGMENTED_FROM, SceneCase
 from airwaytree.scene.display import GROUPS, draw, names_shown
 from airwaytree.scene.display.names import edited_named_segments
 from airwaytree.scene.display.nodes import last_point
@@ -20,8 +20,9 @@ from airwaytree.scene.display.scans import other_scan_in_view
 from airwaytree.scene.display.tubes import COLOURING, Colourings
 from airwaytree.scene.display.views import show_case
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.inputs import Inputs, linear_to_world, read_airways, read_lungs, segment_key
+from airwaytree.scene.inputs import Inputs, is_ct, linear_to_world, read_airways, read_lungs, segment_key
 from airwaytree.scene.jobs import Job
+from airwaytree.scene.logic.segmenting import segmentation_of_ct, segmenters_notes, start_segmenting, with_own_segments
 from airwaytree.scene.logic.study import corrections_file, merged_with_file, write_in_order
 from airwaytree.scene.stored import Choices, Packed, pack, solve, unpacked
 from airwaytree.study import Analysis
@@ -66,17 +67,26 @@ class TreeLogic:
         show_case(case, self.group)
 
     def apply(self, inputs: Inputs, choose: Choose, background: bool = False) -> Nodes | Job:
-        """Show this module's results. With `background`, a tree that has to be extracted gives a running Job."""
+        """Show this module's results. With `background`, long work gives a running Job, which may give another."""
         if inputs.airways is None or inputs.airways.GetScene() is None:
-            raise InputError(_("Choose an airway segmentation that is in the scene."))
+            raise InputError(_("Choose a CT or an airway segmentation that is in the scene."))
+        if is_ct(inputs.airways):
+
+            def carry_on(segmentation: Any) -> Nodes | Job:
+                return self.apply(replace(inputs, airways=segmentation, segment=None), choose, background)
+
+            if segmentation := segmentation_of_ct(inputs.airways):
+                return carry_on(segmentation)
+            job = start_segmenting(inputs.airways, carry_on)
+            return job if background else job.wait()
         inputs = replace(inputs, segment=segment_key(inputs.airways, inputs.segment))
         case = SceneCase.find(inputs.airways, inputs.segment)
         if case and inputs.airways is not case.inputs.airways:  # one of the case's results stands for its input
             inputs = replace(inputs, airways=case.inputs.airways, segment=case.choices.segment)
             if inputs.airways is None:
                 return self._show(case, case.packed, choose(case.choices), case.inputs)
-        inputs = replace(inputs, segment=inputs.segment or (case.choices.segment if case else None))
-        mask = read_airways(inputs.airways, inputs.segment)
+        inputs = with_own_segments(replace(inputs, segment=inputs.segment or (case.choices.segment if case else None)))
+        mask = read_airways(inputs.airways, inputs.segment).with_note(*segmenters_notes(inputs.airways))
         root = users_point(inputs.root) if inputs.root else None
         to_world = linear_to_world(inputs.airways)
         lungs = read_lungs(inputs.lungs, inputs.lung_segment) if inputs.lungs else None
@@ -139,7 +149,9 @@ def users_point(point_list: Any) -> tuple[float, float, float]:
 
 def _case_name(inputs: Inputs) -> str:
     is_first = SceneCase.find(inputs.airways) is None
-    return inputs.airways.GetName() + ("" if is_first else f" ({inputs.segment})")
+    return (inputs.airways.GetNodeReference(SEGMENTED_FROM) or inputs.airways).GetName() + (
+        "" if is_first else f" ({inputs.segment})"
+    )
 
 
 def input_has_changed(case: SceneCase) -> bool:

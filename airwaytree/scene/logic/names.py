@@ -20,7 +20,7 @@ from airwaytree.scene.inputs import Inputs
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.logic.base import Choose, Nodes, TreeLogic, stale_message, users_point
 from airwaytree.scene.logic.study import write_in_order
-from airwaytree.scene.stored import UNKNOWN_ATLAS, Choices
+from airwaytree.scene.stored import UNKNOWN_ATLAS, Choices, solve
 from airwaytree.storage import replacing
 from airwaytree.study import Analysis, Route, read_corrections
 from airwaytree.tree import Correction
@@ -45,7 +45,8 @@ class NamesLogic(TreeLogic):
     ) -> Nodes:
         """Extract the tree, unless that has been done, and name its bronchi. Blocks, and returns the nodes by role.
 
-        node: a segmentation, a labelmap, or a volume that holds a mask.
+        node: a chest CT, or a segmentation, labelmap or volume that holds an airway mask. A CT is segmented once;
+            that segmentation is used from then on, with any edits.
         segmentId: a segment's ID or name, or a volume's labels ("2-5,7"). By default the airway is recognised.
         atlas: an atlas file. By default, the bundled one.
         method: "default" or "paper".
@@ -118,17 +119,20 @@ class NamesLogic(TreeLogic):
         case.store(case.packed, replace(choices, in_file=tuple(choices.corrections)), case.inputs)
 
     def start_opening(self, folder: str | Path, atlas: str | Path | None = None) -> Job:
-        """Start opening one case's folder of a study. The job gives its nodes, and corrections go to its file.
+        """Start opening a study's case, with its CT. The job gives its nodes, and corrections go to its file.
 
         `atlas` is used only if the study was named with an atlas other than the bundled one.
         """
         folder = Path(folder).resolve()
 
-        def finish(stored: dict[str, str]) -> Nodes:
+        def finish(stored: dict[str, Any]) -> Nodes:
             choices = Choices.from_text(stored["choices"])
             if choices.atlas:
                 choices = replace(choices, atlas=str(Path(atlas).resolve()) if atlas else UNKNOWN_ATLAS)
+            solve(stored["tree"], choices)  # first, so that a failure leaves no CT behind
+            ct = views.add_ct(folder.name, np.load(stored["hu"], "r"), stored["matrix"]) if "hu" in stored else None
             case = self.case(self._show(None, stored["tree"], choices, Inputs(None), folder.name)["model"])
+            case.node.SetNodeReferenceID("opened_with", ct and ct.GetID())
             case.node.SetParameter("study_folder", str(folder))
             case.node.SetParameter("opened_for_review", "1")
             return case.results(self.group)
@@ -139,6 +143,8 @@ class NamesLogic(TreeLogic):
         """Remove a case and its results from the scene. The input stays, and so do named segments that were edited."""
         case = self.case(node)
         set_edited_segments_aside(case)
+        if ct := case.node.GetNodeReference("opened_with"):
+            case.remove(ct)
         case.close()
 
     def highlight(self, node: Any, branch: Branch, at: Any = None) -> Any:
