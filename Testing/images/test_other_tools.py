@@ -205,10 +205,12 @@ def test_what_we_write_is_read_by_others(tmp_path):
     np.testing.assert_allclose([written.get_sform(), written.get_qform()], [mask.ijk_to_ras] * 2, atol=1e-5)
 
     parts = [mask.with_runs(mask.starts[n::2], mask.stops[n::2]) for n in range(2)]
-    path = tmp_path / "a.seg.nrrd"
-    write_masks(path, {Segment(1, "airway", (1, 1, 1)): parts[0], Segment(2, "left lung", (1, 1, 1)): parts[1]})
-    np.testing.assert_array_equal(np.flatnonzero(sitk.GetArrayFromImage(sitk.ReadImage(path)) == 2), parts[1].voxels)
-    assert [len(read_mask(path)), len(read_lungs(path))] == list(map(len, parts))
+    for path in (tmp_path / "a.seg.nrrd", tmp_path / "a.nii.gz"):
+        write_masks(path, {Segment(1, "airway", (1, 1, 1)): parts[0], Segment(2, "left lung", (1, 1, 1)): parts[1]})
+        values = sitk.GetArrayFromImage(sitk.ReadImage(path))
+        np.testing.assert_array_equal(np.flatnonzero(values == 2), parts[1].voxels)
+        assert [len(read_mask(path)), len(read_lungs(path))] == list(map(len, parts))
+    assert b"left lung" in nibabel.load(path).header.extensions[0].content
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ nibabel is not used: Slicer lacks it, and importing it takes longer than reading
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError, NotAMaskError
 from airwaytree.images.choosing import LabelImage
-from airwaytree.images.mask import LPS_FROM_RAS
+from airwaytree.images.mask import LPS_FROM_RAS, Mask
 from airwaytree.images.streams import (
     GZIP_MAGIC,
     NO_ORIENTATION,
@@ -51,6 +51,7 @@ _LAYOUTS = [
 _DTYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
 _COMPLEX_AND_COLOUR = (32, 128, 1792, 2048, 2304)
 _MM_IN_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns
+_CARET = 30  # the code of an extension that names the labels
 _SCANNER = 1  # the code of the scanner's own coordinates
 MAX_EXTENSION_BYTES = 1 << 20  # TotalSegmentator's largest table of names takes 20 kB
 
@@ -98,27 +99,28 @@ def open_nifti(path: Path) -> LabelImage:
     return LabelImage(grid, voxels, names=_label_table(extensions))
 
 
-def nifti_header(size: tuple[int, int, int], ijk_to_ras: Floats, dtype: np.dtype) -> bytes:
+def nifti_header(grid: Mask, dtype: np.dtype, names: Mapping[int, str]) -> bytes:
     """What comes before the voxels of a NIfTI-1 file. The qform repeats the sform, as far as a rotation can."""
     from scipy.spatial.transform import Rotation
 
-    spacing = np.linalg.norm(ijk_to_ras[:3, :3], axis=0)
+    ijk_to_ras, spacing = grid.ijk_to_ras, grid.spacing
+    code = 0 if NO_ORIENTATION.flag in dict(grid.notes) else _SCANNER
     handedness = np.sign(np.linalg.det(ijk_to_ras))
     quaternion = Rotation.from_matrix(ijk_to_ras[:3, :3] / spacing * [1, 1, handedness]).as_quat(canonical=True)
-    content = bytearray(_LAYOUTS[0].itemsize + 4)  # the last four say that there is no extension
+    content = bytearray(_LAYOUTS[0].itemsize) + _extension(names)
     header = np.frombuffer(content, _LAYOUTS[0], 1)
     fields = {
         "length": header.itemsize,
         "magic": b"n+1",
-        "dim": [3, *size, 1, 1, 1, 1],
+        "dim": [3, *grid.size, 1, 1, 1, 1],
         "datatype": next(code for code, name in _DTYPES.items() if dtype == name),
         "bitpix": 8 * dtype.itemsize,
         "pixdim": [handedness, *spacing, 0, 0, 0, 0],
         "vox_offset": len(content),
         "scaling": [1, 0],
         "xyzt_units": 2,  # millimetres
-        "qform_code": _SCANNER,
-        "sform_code": _SCANNER,
+        "qform_code": code,
+        "sform_code": code,
         "quatern": quaternion[:3],
         "qoffset": ijk_to_ras[:3, 3],
         "srow": ijk_to_ras[:3],
@@ -126,6 +128,16 @@ def nifti_header(size: tuple[int, int, int], ijk_to_ras: Floats, dtype: np.dtype
     for name, value in fields.items():
         header[name] = value
     return bytes(content)
+
+
+def _extension(names: Mapping[int, str]) -> bytes:
+    """Four bytes that say whether one follows, then its length (a multiple of 16), its code and its text."""
+    if not names:
+        return bytes(4)
+    labels = "".join(f'<Label Key="{value}"><![CDATA[{name}]]></Label>' for value, name in names.items())
+    table = f"<CaretExtension><VolumeInformation><LabelTable>{labels}</LabelTable></VolumeInformation></CaretExtension>"
+    text = table.encode() + b" " * (-(len(table.encode()) + 8) % 16)
+    return np.array([1, len(text) + 8, _CARET], "<i4").tobytes() + text
 
 
 def _stream(path: Path) -> Stream:

@@ -44,12 +44,15 @@ def write_segmentation(path: str | Path, mask: Mask, values: np.ndarray, segment
 
 
 def write_masks(path: str | Path, masks: Mapping[Segment, Mask]) -> None:
-    """A segmentation with a segment a mask. The masks share a grid, and may be as large as lungs."""
+    """A .seg.nrrd or .nii.gz file with a named label a mask. The masks share a grid, and may be as large as lungs."""
     grid = next(iter(masks.values()))
-    extent = " ".join(f"0 {side - 1}" for side in grid.size)
     compressor = zlib.compressobj(1, wbits=16 + 15, strategy=zlib.Z_RLE)  # 16: as gzip
     with replacing(Path(path)) as scratch, scratch.open("wb") as file:
-        file.write(_header(grid, "uint8", list(masks), extent))
+        if str(path).lower().endswith(".nii.gz"):
+            names = {segment.value: segment.name for segment in masks}
+            file.write(compressor.compress(nifti_header(grid, np.dtype(np.uint8), names)))
+        else:
+            file.write(_header(grid, "uint8", list(masks), " ".join(f"0 {side - 1}" for side in grid.size)))
         for start in range(0, prod(grid.size), CHUNK_VOXELS):
             chunk = np.zeros(min(CHUNK_VOXELS, prod(grid.size) - start), dtype=np.uint8)
             for segment, mask in masks.items():
@@ -66,7 +69,7 @@ def write_nifti(path: str | Path, image: "sitk.Image") -> None:
 
     grid, array = open_image(image).grid, sitk.GetArrayViewFromImage(image)
     with replacing(Path(path)) as scratch, scratch.open("wb") as raw, gzip.GzipFile("", "wb", 1, raw, mtime=0) as file:
-        file.write(nifti_header(grid.size, grid.ijk_to_ras, array.dtype))
+        file.write(nifti_header(grid, array.dtype, {}))
         file.writelines(plane.tobytes() for plane in array)
 
 
