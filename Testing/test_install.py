@@ -28,7 +28,7 @@ def test_a_wheel_installed_elsewhere_runs_demo_and_analyze(tmp_path):
 
     python(site / "bin" / "airwaytree", "demo", "--out", "demo", PYTHONPATH=str(site))
     assert (tmp_path / "demo" / "demo.png").read_bytes().startswith(b"\x89PNG")
-    assert "RB6" in (tmp_path / "demo" / "synthetic-airway" / "report.html").read_text(encoding="utf-8")
+    assert "RB6" in (tmp_path / "demo" / "synthetic-ct" / "report.html").read_text(encoding="utf-8")
 
     script = (
         "import sys; from airwaytree.cli.main import main;"

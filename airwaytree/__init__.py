@@ -7,6 +7,8 @@ __version__ = "0.2.0"
 _HOMES = {
     "errors": ["InputError"],
     "tree": ["Tree", "read_tree", "write_tree"],
+    "images": ["read_ct"],
+    "segmentation": ["segment_ct"],
     "centerline": ["extract_tree"],
     "treespace": ["geodesic_distance"],
     "labeling": ["name_bronchi"],

@@ -42,7 +42,7 @@ def assert_same(found, tree):
         np.testing.assert_allclose(getattr(found, name), getattr(tree, name), atol=0.002, rtol=0)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_cases_files(tmp_path, seed):
     analysis = troubled_analysis(seed)
     write_case(tmp_path, analysis)

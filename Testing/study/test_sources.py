@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from airwaytree import InputError
 from airwaytree.cli.main import main
 from airwaytree.images import read_mask
-from airwaytree.study import analyze, load_trees
+from airwaytree.study import analyze, analyze_tree, load_trees
 from airwaytree.study.inputs import find_cases
 from Testing.images.dicom_files import IDENTITY, ct_slices, write_seg, write_slices
 from Testing.study.helpers import contents, rows_of
@@ -60,23 +60,24 @@ def test_a_scan_takes_each_mask_once_and_names_the_rest(tmp_path):
     assert len(remarks) == 3 and remarks[2].startswith("Skipped: stack.tif: it is a picture")
 
 
-@pytest.mark.parametrize("suffix", [".swc", ".stl"])
-def test_a_model_without_a_space_is_never_named_on_the_wrong_side(tmp_path, trees, mask, suffix):
+@pytest.mark.parametrize(
+    ("suffix", "signs"),
+    [(".swc", (1, 1, 1)), (".swc", (-1, -1, 1)), (".swc", (-1, 1, 1)), (".swc", (1, -1, 1)), (".stl", (-1, -1, 1))],
+)
+def test_a_model_without_a_space_is_never_named_on_the_wrong_side(tmp_path, trees, mask, suffix, signs):
     models = pytest.importorskip("Testing.images.test_models")
-    surface = models.surface_of(sitk.ReadImage(mask))
-    expected = analyze(mask)
-    for signs, is_named in (((1, 1, 1), True), ((-1, -1, 1), True), ((-1, 1, 1), False)):
-        path = tmp_path / f"model{suffix}"
-        if suffix == ".swc":
-            path.write_text(models.swc_text(replace(trees[0], points=trees[0].points * signs)))
-        else:
-            models.saved(models.scaled(surface, signs), path)
-        found = analyze(path)
-        assert any(found.naming.names) == is_named
-        for code in ("RMB", "LMB") if is_named else ():
-            ends = [one.tree.ends[one.naming.names.index(code)] for one in (found, expected)]
-            assert np.linalg.norm(ends[0] - ends[1]) < 5
-    assert len(load_trees(path)[0].stored.tree) == len(found.tree)
+    path, expected = tmp_path / f"model{suffix}", analyze_tree(trees[0])
+    if suffix == ".swc":
+        path.write_text(models.swc_text(replace(trees[0], points=trees[0].points * signs)))
+    else:
+        models.saved(models.scaled(models.surface_of(sitk.ReadImage(mask)), signs), path)
+    found, is_mirrored = analyze(path), np.prod(signs) < 0
+    assert any(found.naming.names) != is_mirrored
+    for code in () if is_mirrored else ("RMB", "LMB"):
+        ends = [one.tree.ends[one.naming.names.index(code)] for one in (found, expected)]
+        assert np.linalg.norm(ends[0] - ends[1]) < 5
+    if suffix == ".swc":
+        assert len(load_trees(path)[0].stored.tree) == len(trees[0])
 
 
 @pytest.fixture(scope="module")

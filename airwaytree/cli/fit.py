@@ -24,7 +24,7 @@ from airwaytree.study.workers import available_cores
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("inputs", nargs="+", metavar="INPUT", help="a mask, a tree .json, a manifest, or a folder of them or results")
+    add("inputs", nargs="+", metavar="INPUT", help="a mask, CT, tree .json or manifest, or a folder of them or results")
     add("--out", type=Path, required=True, metavar="DIR", help="where to write model.json and its tables")
     add("--rules", type=_rule_counts, default=DEFAULT_RULES, metavar="N|A-B", help="how many rules (default: 1-19)")
     add("--labels", help="the airway's label values or segment name, for masks")

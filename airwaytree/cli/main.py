@@ -11,8 +11,9 @@ from airwaytree.cli.console import REMEDIES
 from airwaytree.errors import InputError, explained
 
 COMMANDS = {
-    "analyze": "measure and name the airways in masks or trees",
-    "demo": "analyze a synthetic airway mask and draw the result",
+    "analyze": "measure and name the airways in CTs, masks or trees",
+    "segment": "write a CT's airways and lungs as a segmentation",
+    "demo": "analyze a synthetic CT and draw the result",
     "route": "list the bronchi that lead to a point",
     "export": "convert a tree to GraphML or VTK polydata",
     "fit": "fit branching rules to trees",
@@ -27,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does, for a path outside its encoding
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="airwaytree", description="Airway trees from CT airway segmentations.")
+    parser = argparse.ArgumentParser(prog="airwaytree", description="Airway trees from chest CTs or airway masks.")
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():

@@ -164,6 +164,6 @@ def _checked(ct: CT) -> CT:
         raise InputError(
             f"{ct.source} is not a CT in Hounsfield units, with air at -1000 and soft tissue near 0: its values run "
             f"from {sample.min()} to {sample.max()}. Give the scan as the scanner saved it, before any window, shift "
-            "or normalisation."
+            "or normalisation. If it is a network's scores, threshold them to 0 and 1."
         )
     return ct

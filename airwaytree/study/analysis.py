@@ -26,8 +26,9 @@ from airwaytree.study.sources import (
     UNKNOWN_SCAN,
     Scan,
     Source,
-    extraction_of_mask,
+    airways_of,
     facing_forward,
+    lungs_around,
     matching_ct,
     scan_of,
 )
@@ -159,11 +160,12 @@ def analyze(
 ) -> Analysis:
     """Analyze one case, and write nothing.
 
-    source: a mask, as a file or a SimpleITK image; a surface or centerlines; or a tree .json or a case's folder, with
-        its own corrections.
+    source: a mask or a chest CT, as a file or a SimpleITK image; a DICOM folder; a surface or centerlines; or a tree
+        .json or a case's folder, with its own corrections. A CT is segmented, which also gives the lungs.
     settings: what to do otherwise than by default.
     corrections: names to pin and branches to delete, such as `read_corrections` gives.
-    ct: the scan that a mask or tree was made from, as `read_ct` takes it. Any other scan is refused.
+    ct: the scan that a mask or tree was made from, as `read_ct` takes it. It gives a mask its lungs. Any other
+        scan is refused.
     """
     if isinstance(source, str | Path) and is_tree_file(path := tree_or_file(Path(source))):
         stored, _ = read_tree_input(path)
@@ -172,14 +174,19 @@ def analyze(
         analysis = analyze_tree(facing_forward(stored.tree, own), own, corrections)
         analysis = replace(analysis.with_notes(other_settings_notes(path, stored, settings)), scan=stored_scan(stored))
     else:
-        extraction = extraction_of_mask(source, settings)
-        scan = Scan(slice_thickness_mm=round(float(extraction.mask.spacing.max()), 3))
-        analysis = replace(analyze_tree(extraction.tree, settings, corrections), extraction=extraction, scan=scan)
+        found = airways_of(source, settings)
+        analysis = replace(analyze_tree(found.extraction.tree, settings, corrections), **found._asdict())
     return analysis if ct is None else _with_ct(analysis, matching_ct(ct, analysis.tree))
 
 
 def _with_ct(analysis: Analysis, ct: CT) -> Analysis:
-    return replace(analysis, ct=ct, scan=scan_of(ct, analysis.scan.segmenter))
+    """A mask's lungs come from its CT, unless they are known."""
+    analysis = replace(analysis, ct=ct, scan=scan_of(ct, analysis.scan.segmenter))
+    analysis = analysis.with_notes([note for note in ct.notes if note not in analysis.notes])
+    if analysis.lungs or not analysis.extraction:
+        return analysis
+    lungs, notes = lungs_around(analysis.extraction.mask, ct)
+    return replace(analysis, lungs=lungs).with_notes([note for note in notes if note not in analysis.notes])
 
 
 def ratios_of(analysis: Analysis, lung_volume_mm3: float | None = None) -> Ratios:

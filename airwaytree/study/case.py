@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from airwaytree.images import IMAGE_SUFFIXES, input_files
+from airwaytree.errors import InputError, NotAMaskError
+from airwaytree.images import IMAGE_SUFFIXES, input_files, is_ct
 from airwaytree.images.files import SURFACE_SUFFIXES
 from airwaytree.study.folder import CORRECTIONS, TREE
 from airwaytree.study.settings import Settings
@@ -34,6 +35,14 @@ class Case:
     @cached_property
     def is_tree(self) -> bool:
         return is_tree_file(self.source)
+
+    def check(self) -> None:
+        """Raises if it is not to be analyzed: a NotAMaskError for a CT that a folder's scan passes over."""
+        if self.problem:
+            raise InputError(self.problem)
+        if self.scanned and is_ct(self.source):
+            name = self.source.name
+            raise NotAMaskError(f"{name} is a CT, in a folder that holds masks. Give it on its own to segment it.")
 
     def files(self) -> list[Path]:
         """Every file that its results depend on."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from airwaytree.centerline import extract_tree
 from airwaytree.errors import InputError
 from airwaytree.images import NotAMaskError
 from airwaytree.labeling import name_bronchi
@@ -15,8 +14,10 @@ from airwaytree.labeling.pins import consistent_pins
 from airwaytree.morphometry.ratios import Ratios, lung_volume_mm3, measure_ratios
 from airwaytree.study.analysis import analyze_tree
 from airwaytree.study.case import Case, stored_measure
+from airwaytree.study.checks import ABOUT_INPUTS
 from airwaytree.study.inputs import Inputs, as_list, find_cases
 from airwaytree.study.settings import Settings
+from airwaytree.study.sources import airways_of, lungs_around, matching_ct
 from airwaytree.study.tree_file import atlas_of, method_of, read_tree_input, settings_for, used_own_atlas
 from airwaytree.study.workers import run_tasks
 from airwaytree.tree import Note, StoredTree, apply_corrections
@@ -32,7 +33,7 @@ class LoadedTree:
     lung_mask: Path | None
     stored: StoredTree  # with its corrections applied; a mask's has no columns
     ratios: Ratios  # empty unless there is a lung mask, or was one
-    notes: tuple[Note, ...] = ()  # what the user should hear about a tree file
+    notes: tuple[Note, ...] = ()  # what the user should hear about the input
 
     @property
     def airway_to_lung_ratio(self) -> float | None:
@@ -48,7 +49,7 @@ def load_trees(
     names: bool = True,
     skipped: Callable[[str], None] = lambda message: None,
 ) -> list[LoadedTree]:
-    """The trees of masks, tree files, folders, manifests and earlier results, in a stable order.
+    """The trees of masks, CTs, tree files, folders, manifests and earlier results, in a stable order.
 
     `workers` processes share the masks. An input that cannot be used raises an InputError. Without `names`, a corrected
     tree is not named again. `skipped` is told what folders held that is no case.
@@ -86,14 +87,18 @@ def _told_apart(cases: list[Case]) -> list[Case]:
 
 def _load(case: Case, labels: str | None, names: bool) -> LoadedTree | InputError:
     """The tree, or why there is none."""
-    if case.problem:
-        return InputError(case.problem)
     try:
+        case.check()
         if case.is_tree:
             stored, notes = read_corrected_tree(case.source, names)
+            volume = stored_measure(stored.header, "lung_volume_mm3")
         else:
-            stored, notes = StoredTree(extract_tree(case.source, case.labels or labels), {}, (), {}), []
-        volume = stored_measure(stored.header, "lung_volume_mm3")
+            found = airways_of(case.source, case.settings(Settings(labels=labels)))
+            stored, lungs = StoredTree(found.extraction.tree, {}, (), {}), found.lungs
+            if case.ct and not case.lung_mask:
+                lungs, _ = lungs_around(found.extraction.mask, matching_ct(case.ct, stored.tree))
+            notes = [note for note in stored.tree.notes if note.flag in ABOUT_INPUTS]
+            volume = lungs.volume_mm3 if lungs else None
         volume = lung_volume_mm3(case.lung_mask, stored.tree) if case.lung_mask else volume
     except InputError as error:
         return error

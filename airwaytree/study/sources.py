@@ -9,9 +9,10 @@ import numpy as np
 
 from airwaytree.centerline import Extraction, extract
 from airwaytree.errors import InputError
-from airwaytree.images import CT, read_mask
+from airwaytree.images import CT, Lungs, Mask, is_ct, read_mask
 from airwaytree.images.ct import check_belongs, read_cts
 from airwaytree.labeling import name_bronchi
+from airwaytree.segmentation import Segmented, segment_ct, segment_lungs
 from airwaytree.study.settings import Settings
 from airwaytree.tree import Note, Tree
 from airwaytree.tree.polydata import SPACE_ASSUMED
@@ -45,7 +46,39 @@ def scan_of(ct: CT, segmenter: str | None = None) -> Scan:
     return Scan(segmenter, round(ct.slice_thickness_mm or float(ct.spacing.max()), 3), ct.kernel)
 
 
-def extraction_of_mask(source: Source, settings: Settings) -> Extraction:
+class Airways(NamedTuple):
+    """The lungs and the CT are there if the source was a CT."""
+
+    extraction: Extraction
+    scan: Scan
+    lungs: Lungs | None = None
+    ct: CT | None = None
+
+
+def airways_of(source: Source, settings: Settings) -> Airways:
+    """The centerlines of a mask or a surface, or of the airways that are first segmented in a CT."""
+    if not (isinstance(source, CT) or is_ct(source)):
+        extraction = _extraction_of_mask(source, settings)
+        return Airways(extraction, Scan(slice_thickness_mm=round(float(extraction.mask.spacing.max()), 3)))
+    ct, found = segmented(source)
+    lungs = Lungs((found.right_lung, found.left_lung), cut_off=found.lung_volume_mm3 is None)
+    return Airways(extract(found.airway, settings.root), scan_of(ct, found.segmenter), lungs, ct)
+
+
+def segmented(source: Source, progress: Callable[[int, int, str], None] | None = None) -> tuple[CT, Segmented]:
+    """A CT and its segmentation. Of a folder's series, the thinnest that shows a chest."""
+    return _first_usable(source, lambda ct: (ct, segment_ct(ct, progress)))
+
+
+def lungs_around(airway: Mask, ct: CT) -> tuple[Lungs | None, tuple[Note, ...]]:
+    """A user's mask is analyzed even where its CT, such as a cropped one, shows no lungs."""
+    try:
+        return segment_lungs(ct, airway)
+    except InputError:
+        return None, (Note("lungs-not-found", f"No lungs were found in {ct.source}, so there is no lung volume."),)
+
+
+def _extraction_of_mask(source: Source, settings: Settings) -> Extraction:
     extraction = extract(read_mask(source, settings.labels), settings.root)
     if not _is_ras(extraction.tree, settings):
         return extraction

@@ -131,8 +131,7 @@ def run_task(task: Task) -> Outcome:
 
 def _run(task: Task) -> Outcome:
     case, results = task.case, ResultFolder(task.folder)
-    if case.problem:
-        raise InputError(case.problem)
+    case.check()
     refuse_to_replace(case.files(), [*(task.folder / name for name in names.CASE_FILES), *results.trees()])
     times = times_digest(case.files())  # before reading, so that a change during the run shows next time
     of_files = cache(contents_digest)
@@ -140,8 +139,6 @@ def _run(task: Task) -> Outcome:
     about = {key: getattr(case, key) for key in ("subject", "visit", "group", "height_cm")}
     about |= {"key": task.key, "source": os.path.realpath(case.source)}
     scan = case.ct or (case.source if not case.is_tree and is_ct(case.source) else None)
-    if scan == case.source and case.scanned:
-        raise NotAMaskError(f"{scan.name} is a CT, in a folder that holds masks. Give it on its own to segment it.")
     about |= {"ct": scan and os.path.realpath(scan)}
     about |= {"content": of_files(tuple(input_files(case.source)))}  # by which it is known after a move
     if task.has_results(task.fingerprint(contents)):  # the input was only copied or touched
@@ -183,4 +180,6 @@ def _write(task: Task, staged: Path, analysis: Analysis, lung_volume: float | No
 def _lung_volume(case: Case, analysis: Analysis) -> float | None:
     if case.lung_mask:
         return lung_volume_mm3(case.lung_mask, analysis.tree)
+    if analysis.lungs:
+        return analysis.lungs.volume_mm3
     return stored_measure(read_stored_tree(case.source).header, "lung_volume_mm3") if case.is_tree else None
