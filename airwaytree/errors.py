@@ -9,6 +9,7 @@ IN_PYTHON = {
     "labels": "Choose with the `labels` setting.",
     "root": "Give the top of the trachea with the `root` setting.",
     "orientation": "Say how the subject lies with the `orientation` setting.",
+    "dicom": "Give its DICOM folder as `ct`.",
     "atlas": "Give that atlas with the `atlas` setting.",
 }
 

@@ -47,7 +47,7 @@ def test_polydata_reads_back(tmp_path):
 def test_command(tmp_path, capsys):
     assert main(["export", str(STORED), "--out", str(tmp_path / "a.graphml")]) == 0
     assert nx.read_graphml(tmp_path / "a.graphml").edges["start", "10"]["diameter_mm"] == 17
-    assert main(["export", str(STORED), "--out", str(tmp_path / "a.stl")]) == 1
-    assert "a.stl should end in" in capsys.readouterr().err
+    assert main(["export", str(STORED), "--out", str(tmp_path / "a.ply")]) == 1
+    assert "a.ply should end in" in capsys.readouterr().err
     assert main(["export", "scan.nii.gz", "--out", str(tmp_path / "a.graphml")]) == 1
     assert "scan.nii.gz is a mask" in capsys.readouterr().err

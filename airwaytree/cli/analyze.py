@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, type=Path, metavar="DIR", help="the folder for the results")
     add("--report", action="store_true", help="also write an HTML page for each case and for the cohort")
     add("--scene", action="store_true", help="also write a Slicer scene for each case")
-    add("--lung-mask", type=Path, metavar="FILE", help="a single input's lungs, for the airway-to-lung ratio")
+    add("--lung-mask", type=Path, metavar="FILE", help="a single input's lungs or lobes")
     add("--ct", type=Path, metavar="CT", help="the scan that a single mask or tree was made from")
     options.add_settings(parser)
     add("--workers", type=options.count, metavar="N", help="cases to analyze at once (default: one a core)")

@@ -12,6 +12,7 @@ REMEDIES = {
     "labels": "Choose with --labels, or in a manifest's labels column.",
     "root": "Give the top of the trachea with --root.",
     "orientation": "Say how the subject lies with --orientation.",
+    "dicom": "Give its DICOM folder with --ct.",
     "atlas": "Give that atlas to analyze with --atlas.",
 }
 

@@ -74,6 +74,20 @@ class LabelImage:
             raise InputError(f"{self.grid.source} has no segment named as a lung or a lobe. Choose the lung segment.")
         return self._union(self.lung_segments or self._segments)
 
+    def mask_of(self, segment: StoredSegment) -> Mask:
+        """It may be empty."""
+        runs = self._runs_of([segment])
+        return self.grid.with_runs(*runs) if runs.size else self.grid
+
+    def lung_parts(self) -> list[Mask]:
+        """The lungs as a mask for each of their segments or, without any, for each value. Empty ones are left out."""
+        if self.lung_segments:
+            return list(filter(len, map(self.mask_of, self.lung_segments)))
+        starts, stops, values = self._runs(0)
+        labels = np.rint(values).clip(min=values > 0)
+        used = np.unique(labels[labels > 0])[:MOST_LABELS_LISTED]
+        return [self.grid.with_runs(starts[labels == label], stops[labels == label]) for label in used]
+
     @property
     def airway_segments(self) -> list[StoredSegment]:
         """Those named as airways and, beside them, the rest of a segmentation that we wrote."""

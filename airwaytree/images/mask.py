@@ -108,3 +108,12 @@ class Mask:
         image.SetDirection((ijk_to_lps[:, :3] / self.spacing).ravel().tolist())
         image.SetOrigin((ijk_to_lps @ [*low, 1]).tolist())
         return image
+
+
+def in_rows(mask: Mask) -> Indices:
+    """(4, N) the runs, cut at the ends of rows: k, j, the first i, and the i past the last."""
+    width = mask.size[0]
+    firsts, stops = mask.starts // width, (mask.stops - 1) // width + 1
+    rows, run = expand(firsts, stops), np.repeat(np.arange(len(firsts)), stops - firsts)
+    ends = [(edge[run] - rows * width).clip(0, width) for edge in (mask.starts, mask.stops)]
+    return np.array([*np.divmod(rows, mask.size[1]), *ends])

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from airwaytree.images.mask import LPS_FROM_RAS, Mask
+from airwaytree.images.mask import LPS_FROM_RAS, Mask, in_rows
 from airwaytree.images.nifti import nifti_header
 from airwaytree.images.nrrd import UNKNOWN_ORIENTATION_LINE
 from airwaytree.images.reading import open_image
@@ -61,6 +61,21 @@ def write_masks(path: str | Path, masks: Mapping[Segment, Mask]) -> None:
                 chunk[expand(starts, stops)] = segment.value
             file.write(compressor.compress(chunk.data))
         file.write(compressor.flush())
+
+
+def label_array(masks: Mapping[Segment, Mask]) -> tuple[np.ndarray, np.ndarray]:
+    """The segments' values as a [k, j, i] array around the masks, with an empty voxel all round, and its matrix."""
+    grid = next(iter(masks.values()))
+    rows = {segment.value: in_rows(mask) for segment, mask in masks.items()}
+    k, j, first, stop = np.hstack(list(rows.values()))
+    low = np.array([k.min(), j.min(), first.min()]) - 1
+    values = np.zeros(np.array([k.max() + 1, j.max() + 1, stop.max()]) - low + 1, np.uint8)
+    for value, (k, j, first, stop) in rows.items():
+        starts = np.ravel_multi_index(tuple(np.array([k, j, first]) - low[:, None]), values.shape)
+        values.ravel()[expand(starts, starts + stop - first)] = value
+    ijk_to_ras = grid.ijk_to_ras.copy()
+    ijk_to_ras[:, 3] = grid.ijk_to_ras @ [*low[::-1], 1]
+    return values, ijk_to_ras
 
 
 def write_nifti(path: str | Path, image: "sitk.Image") -> None:

@@ -11,6 +11,7 @@ from airwaytree.report.calibre import profiles_figure, walls_figure
 from airwaytree.report.dendrogram import dendrogram_figure
 from airwaytree.report.pages import write_page
 from airwaytree.report.picture import tree_figure
+from airwaytree.storage import as_rows
 from airwaytree.study.analysis import Analysis, ratios_of
 from airwaytree.study.checks import ROUTINE, things_to_check
 from airwaytree.study.segmentation import LEAK_RGB
@@ -39,6 +40,7 @@ def write_case_page(path: Path, analysis: Analysis, case: str, lung_volume_mm3: 
         dendrogram=dendrogram_figure(analysis),
         central=[b for b in bronchi if b["level"] in ("central", "lobe", "trunk") and b["stems"]],
         segments=[b for b in bronchi if b["level"] == "segment" or (b["level"] == "variant" and b["stems"])],
+        territories=analysis.lung_segments and as_rows(analysis.lung_segments.table()),
         table=BRONCHI,
         sure=SURE,
         pattern=analysis.naming.pattern,

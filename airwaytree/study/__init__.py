@@ -2,11 +2,12 @@
 
 from airwaytree.morphometry.ratios import airway_to_lung_ratio
 from airwaytree.planning.route import Route, find_route
-from airwaytree.report import write_report
+from airwaytree.report import write_report, write_route_page
 from airwaytree.study.analysis import Analysis, analyze, analyze_tree, ratios_of
 from airwaytree.study.batch import run_study, update_study
 from airwaytree.study.checks import things_to_check
 from airwaytree.study.corrections import read_corrections, write_corrections
+from airwaytree.study.exporting import export_case
 from airwaytree.study.loading import LoadedTree, load_trees
 from airwaytree.study.outputs import write_case
 from airwaytree.study.segmentation import segmentation_of
@@ -20,6 +21,7 @@ __all__ = [
     "airway_to_lung_ratio",
     "analyze",
     "analyze_tree",
+    "export_case",
     "find_route",
     "load_trees",
     "ratios_of",
@@ -31,4 +33,5 @@ __all__ = [
     "write_case",
     "write_corrections",
     "write_report",
+    "write_route_page",
 ]

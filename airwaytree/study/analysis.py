@@ -4,23 +4,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airwaytree import __version__
 from airwaytree.arrays import Indices, listed
 from airwaytree.centerline import Extraction
 from airwaytree.height import height_notes
 from airwaytree.images import CT, Lungs
+from airwaytree.images.lungs import read_stored_lungs
 from airwaytree.labeling import Naming, bundled_atlas, name_bronchi
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.morphometry import Bifurcations, BranchMeasures, measure_bifurcations, measure_branches
-from airwaytree.morphometry.ratios import Ratios, measure_ratios
+from airwaytree.morphometry.ratios import Ratios, checked_volume_mm3, measure_ratios
 from airwaytree.morphometry.stenoses import Stenosis, find_stenoses
 from airwaytree.morphometry.walls import NO_CT, Walls, WallSections, measure_sections, walls_of
+from airwaytree.planning import LungSegments, divide_lungs
 from airwaytree.rules import RuleAssignment, RuleModel, assign_rules, bundled_model
 from airwaytree.storage import Table
 from airwaytree.study.digests import digest
-from airwaytree.study.folder import tree_or_file
+from airwaytree.study.folder import LUNGS, TREE, tree_or_file
 from airwaytree.study.settings import DEFAULTS, Settings
 from airwaytree.study.sources import (
     UNKNOWN_SCAN,
@@ -34,6 +36,9 @@ from airwaytree.study.sources import (
 )
 from airwaytree.study.tree_file import other_settings_notes, read_tree_input, settings_for, stored_scan
 from airwaytree.tree import Correction, Note, Tree, apply_corrections, is_tree_file, with_carina
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +73,13 @@ class Analysis:
     def stenoses(self) -> tuple[Stenosis, ...]:
         """Of the trachea, main and lobar bronchi, from half of the area up. The worst comes first."""
         return find_stenoses(self.tree, self.central_names())
+
+    @cached_property
+    def lung_segments(self) -> LungSegments | None:
+        """The lung that each named bronchus supplies. None without lungs, or if the names were withheld."""
+        if not self.lungs or not len(self.lungs.mask) or self.naming.withheld:
+            return None
+        return divide_lungs(self.lungs, self.tree, self.naming, self.ct, getattr(self.settings, "removed_lobes", ()))
 
     def central_names(self) -> list[str | None]:
         """Per branch, its name if it is a lobar bronchus or above one."""
@@ -157,6 +169,7 @@ def analyze(
     corrections: Sequence[Correction] = (),
     *,
     ct: "Source | None" = None,
+    lungs: "str | Path | sitk.Image | Lungs | None" = None,
 ) -> Analysis:
     """Analyze one case, and write nothing.
 
@@ -166,6 +179,7 @@ def analyze(
     corrections: names to pin and branches to delete, such as `read_corrections` gives.
     ct: the scan that a mask or tree was made from, as `read_ct` takes it. It gives a mask its lungs. Any other
         scan is refused.
+    lungs: a mask of both, with one label, two, or a label a lobe. A case's folder remembers its own.
     """
     if isinstance(source, str | Path) and is_tree_file(path := tree_or_file(Path(source))):
         stored, _ = read_tree_input(path)
@@ -173,9 +187,15 @@ def analyze(
         own = settings_for(stored, settings)
         analysis = analyze_tree(facing_forward(stored.tree, own), own, corrections)
         analysis = replace(analysis.with_notes(other_settings_notes(path, stored, settings)), scan=stored_scan(stored))
+        if lungs is None and path.name == TREE and path.with_name(LUNGS).exists():
+            analysis = replace(analysis, lungs=read_stored_lungs(path.with_name(LUNGS)))
     else:
         found = airways_of(source, settings)
         analysis = replace(analyze_tree(found.extraction.tree, settings, corrections), **found._asdict())
+    if lungs is not None:
+        lungs = lungs if isinstance(lungs, Lungs) else Lungs.read(lungs)
+        checked_volume_mm3(lungs.mask, analysis.tree)
+        analysis = replace(analysis, lungs=lungs)
     return analysis if ct is None else _with_ct(analysis, matching_ct(ct, analysis.tree))
 
 

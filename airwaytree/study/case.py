@@ -11,7 +11,7 @@ from typing import Any
 from airwaytree.errors import InputError, NotAMaskError
 from airwaytree.images import IMAGE_SUFFIXES, input_files, is_ct
 from airwaytree.images.files import SURFACE_SUFFIXES
-from airwaytree.study.folder import CORRECTIONS, TREE
+from airwaytree.study.folder import CORRECTIONS, LUNGS, TREE
 from airwaytree.study.settings import Settings
 from airwaytree.tree import is_tree_file
 
@@ -46,9 +46,9 @@ class Case:
 
     def files(self) -> list[Path]:
         """Every file that its results depend on."""
-        corrections = [self.source.with_name(CORRECTIONS)] if self.source.name == TREE else []
+        beside = [self.source.with_name(name) for name in (CORRECTIONS, LUNGS)] if self.source.name == TREE else []
         images = [file for path in (self.source, self.lung_mask, self.ct) if path for file in input_files(path)]
-        return [*images, *filter(Path.exists, corrections)]
+        return [*images, *filter(Path.exists, beside)]
 
     def absolute(self) -> "Case":
         return replace(

@@ -43,6 +43,7 @@ def things_to_check(analysis: Analysis, lung_volume_mm3: float | None = None) ->
         message = f"Not assessable, because the segmentation stops short of them: {', '.join(beyond)}."
         notes.append(Note("segments-not-assessable", message))
     notes += abrupt_end_notes(analysis)
+    notes += analysis.lung_segments.notes if analysis.lung_segments else ()
     return notes + analysis.walls.notes + ratios_of(analysis, lung_volume_mm3).notes
 
 

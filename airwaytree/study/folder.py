@@ -22,11 +22,12 @@ BRANCHES = "branches.csv"
 BIFURCATIONS = "bifurcations.csv"
 STENOSES = "stenoses.csv"
 LABELS = "labels.seg.nrrd"
+LUNG_SEGMENTS, LUNG_TABLE, LUNGS = LUNG_FILES = ("lung-segments.seg.nrrd", "lung-segments.csv", "lungs.npz")
 SCENE = "scene.mrb"
 REPORT = "report.html"
 CORRECTIONS = "corrections.json"  # the user's own
 ROWS = "airwaytree-rows.json"  # for the study's long tables, which must not depend on a CSV that a user may change
-CASE_FILES = (ROWS, TREE, BRANCHES, BIFURCATIONS, STENOSES, LABELS, SCENE, REPORT, CORRECTIONS)
+CASE_FILES = (ROWS, TREE, BRANCHES, BIFURCATIONS, STENOSES, LABELS, *LUNG_FILES, SCENE, REPORT, CORRECTIONS)
 
 COHORT = "cohort.csv"
 BRONCHI_TABLE = "bronchi.csv"
@@ -151,6 +152,13 @@ def is_case_file(name: str) -> bool:
 def tree_or_file(path: Path) -> Path:
     """A case's folder stands for its tree."""
     return ResultFolder(path).tree() if (path / RECORD).exists() or (path / TREE).exists() else path
+
+
+def remembered_ct(path: Path) -> Path | None:
+    """Where the CT was when a case was analyzed, given its folder or its tree. It may have moved since."""
+    folder, tree = ResultFolder(tree_or_file(path).parent), tree_or_file(path)
+    ct = folder.record.get("case", {}).get("ct")
+    return Path(ct) if isinstance(ct, str) and tree in folder.trees() else None
 
 
 @contextmanager

@@ -1,16 +1,30 @@
 """Writes one analysis as files."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from airwaytree.errors import InputError
 from airwaytree.images import write_segmentation
+from airwaytree.images.lungs import write_lungs
+from airwaytree.images.writing import write_masks
 from airwaytree.morphometry.stenoses import stenosis_table
 from airwaytree.storage import write_table
 from airwaytree.study.analysis import Analysis, provenance
 from airwaytree.study.corrections import as_applied, case_entries, read_corrections, write_corrections
-from airwaytree.study.folder import BIFURCATIONS, BRANCHES, CORRECTIONS, LABELS, STENOSES, TREE, ResultFolder
+from airwaytree.study.folder import (
+    BIFURCATIONS,
+    BRANCHES,
+    CORRECTIONS,
+    LABELS,
+    LUNG_SEGMENTS,
+    LUNG_TABLE,
+    LUNGS,
+    STENOSES,
+    TREE,
+    ResultFolder,
+)
 from airwaytree.study.segmentation import segmentation_of
 from airwaytree.tree import write_tree
 
@@ -46,6 +60,12 @@ def write_files(folder: Path, analysis: Analysis, header: Mapping[str, Any]) -> 
     write_table(folder / STENOSES, stenosis_table(analysis.stenoses, analysis.tree))
     if analysis.extraction:
         write_segmentation(folder / LABELS, analysis.extraction.mask, *segmentation_of(analysis))
+    if lungs := analysis.lungs:
+        divided = analysis.lung_segments
+        write_lungs(folder / LUNGS, replace(lungs, fissures=divided.fissures) if divided else lungs)
+        if divided:
+            write_masks(folder / LUNG_SEGMENTS, divided.masks())
+            write_table(folder / LUNG_TABLE, divided.table())
 
 
 def write_named_tree(path: Path, analysis: Analysis, header: Mapping[str, Any]) -> None:

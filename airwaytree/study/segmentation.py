@@ -49,7 +49,7 @@ def segmentation_of(analysis: "Analysis") -> tuple[Indices, list[Segment]]:
     values[analysis.extraction.voxel_branches == centerline.NOT_AIRWAY] = NOT_AIRWAY
     present = np.bincount(values, minlength=NOT_AIRWAY + 1) > 0
     segments = [
-        Segment(value, describe(code), BRONCHI[code].rgb, _terminology(BRONCHI[code]))
+        Segment(value, describe(code), BRONCHI[code].rgb, terminology(BRONCHI[code]))
         for code, value in VALUES.items()
         if present[value]
     ]
@@ -57,7 +57,7 @@ def segmentation_of(analysis: "Analysis") -> tuple[Indices, list[Segment]]:
     return values, segments
 
 
-def _terminology(bronchus: Bronchus) -> str:
+def terminology(bronchus: Bronchus) -> str:
     """Slicer's terminology entry. Its lists stop at the main bronchi, so the rest are just "Bronchus"."""
     kind = f"{bronchus.snomed}^{bronchus.full_name.capitalize()}" if bronchus.snomed else f"{BRONCHUS_SNOMED}^Bronchus"
     return (

@@ -7,6 +7,7 @@ from airwaytree.labeling.nomenclature import BRONCHI, LOBES, SEGMENTS
 from airwaytree.labeling.patterns import NOT_FOUND, PRESENT
 from airwaytree.morphometry.ratios import RATIO_COLUMNS
 from airwaytree.morphometry.walls import WALL_COLUMNS
+from airwaytree.planning.segments import Territory
 from airwaytree.storage import Row
 from airwaytree.study.analysis import Analysis, provenance, ratios_of
 from airwaytree.study.checks import SHARING_A_STEM, segments_that_are, things_to_check
@@ -18,10 +19,12 @@ MAIN_BRONCHI = [code for code, bronchus in BRONCHI.items() if bronchus.level != 
 _GENERATION_COLUMNS = [f"count_generation_{generation}" for generation in range(LAST_GENERATION_COLUMN + 1)]
 _GENERATION_COLUMNS[-1] += "_and_deeper"
 _STENOSIS_COLUMNS = ["stenosis_count", "worst_stenosis_bronchus", "worst_stenosis_area_reduction_percent"]
+_TERRITORY_COLUMNS = {f"territory_{key}": key for key in Territory._fields if key not in ("code", "lobe_borders")}
 BRONCHUS_COLUMNS = [
     *("bronchus", "full_name", "level", "presence", "stems", "generation"),
     *("length_mm", "diameter_mm", "narrowest_diameter_mm", "confidence", "runner_up", "pinned", "forks"),
     *(*WALL_COLUMNS, "wall_not_measured"),
+    *_TERRITORY_COLUMNS,
 ]
 
 
@@ -129,6 +132,8 @@ def _bronchus_row(analysis: Analysis, code: str, own: Flags) -> Row:
 
     walls = {column: mean(values) for column, values in analysis.walls.measures().items()}
     no_wall = analysis.walls.reasons[own.argmax()] if own.any() and walls["wall_thickness_mm"] is None else None
+    territories = analysis.lung_segments.territories if analysis.lung_segments else ()
+    territory = next((one for one in territories if one.code == code), None)
     return {
         "bronchus": code,
         "full_name": BRONCHI[code].full_name,
@@ -149,6 +154,7 @@ def _bronchus_row(analysis: Analysis, code: str, own: Flags) -> Row:
         "forks": bool((tree.child_counts[own] > 1).any()) if own.any() else None,
         **walls,
         "wall_not_measured": no_wall,
+        **{column: getattr(territory, key, None) for column, key in _TERRITORY_COLUMNS.items()},
     }
 
 

@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple
 
 from airwaytree.errors import InputError, explained
 from airwaytree.images import NotAMaskError, input_files, is_ct
-from airwaytree.morphometry.ratios import lung_volume_mm3
 from airwaytree.report import write_report
 from airwaytree.storage import Row, as_rows, as_table, read_json, write_json
 from airwaytree.study import folder as names
@@ -74,7 +73,9 @@ class Task:
         optional = {names.LABELS: not self.case.is_tree, names.REPORT: self.report, names.SCENE: self.write_scene}
         wanted = [names.TREE, names.BRANCHES, names.BIFURCATIONS, names.STENOSES, names.ROWS]
         wanted += filter(optional.get, optional)
-        return ResultFolder(self.folder).is_current(fingerprint, wanted)
+        results = ResultFolder(self.folder)
+        wanted += [name for name in names.LUNG_FILES if name in results.record.get("files", ())]
+        return results.is_current(fingerprint, wanted)
 
     def is_current(self, stamp: str | None) -> bool:
         record = ResultFolder(self.folder).record
@@ -150,7 +151,7 @@ def _run(task: Task) -> Outcome:
     moved = gather_corrections(results, entries)
     record: dict[str, Any] = {"case": about | {"applied": as_applied(entries)}}
     record |= {"stamp": task.fingerprint(times), "fingerprint": task.fingerprint(contents)}
-    analysis = analyze(case.source, settings, corrections_in(entries), ct=case.ct)
+    analysis = analyze(case.source, settings, corrections_in(entries), ct=case.ct, lungs=case.lung_mask)
     lung_volume = _lung_volume(case, analysis)
     record |= {"row": case_row(analysis, lung_volume), "bronchi": bronchus_rows(analysis)}
     messages = [note.message for note in analysis.notes if note.flag in ABOUT_INPUTS]
@@ -178,8 +179,6 @@ def _write(task: Task, staged: Path, analysis: Analysis, lung_volume: float | No
 
 
 def _lung_volume(case: Case, analysis: Analysis) -> float | None:
-    if case.lung_mask:
-        return lung_volume_mm3(case.lung_mask, analysis.tree)
     if analysis.lungs:
         return analysis.lungs.volume_mm3
     return stored_measure(read_stored_tree(case.source).header, "lung_volume_mm3") if case.is_tree else None
