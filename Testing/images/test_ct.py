@@ -60,12 +60,13 @@ def test_a_folder_as_an_archive_exports_it(tmp_path):
     folder = write_slices(tmp_path / "scan ß 气", thin[:5] + others)
     write_slices(folder / "more", thin)  # five of them twice
     write_seg(folder / "seg.dcm", (HU > 0).astype("u1"), thin, ["nodule"])
+    (folder / "damaged").write_bytes((folder / "seg.dcm").read_bytes()[:900] + b"\xff" * 41)
     (folder / "README.txt").write_text("not DICOM")
     ct = read_ct(folder)
     assert_is(ct)
     message = "Of 3 CT series, series 4 (12 slices of 1.25 mm) was taken, as the thinnest that fits."
     assert (ct.source, ct.notes) == ("scan ß 气", (("series-chosen", message),))
-    assert len(input_files(folder)) == 5 + len(others) + 12 + 1
+    assert len(input_files(folder)) == 5 + len(others) + 12 + 2
 
 
 @pytest.mark.parametrize("syntax", ["RLE", "JPEG", "JPEGLS", "JPEG2000", "deflated", "bare"])

@@ -1,6 +1,7 @@
 """DICOM files as frames in space, and DICOM SEG files as masks. Nothing that tells who was scanned leaves here."""
 
 import os
+import re
 import subprocess
 import sys
 import warnings
@@ -20,7 +21,8 @@ from airwaytree.images.choosing import LabelImage, StoredSegment
 from airwaytree.images.mask import LPS_FROM_RAS
 from airwaytree.images.streams import affine, checked_grid
 
-SEGMENTATION_CLASSES = (b"1.2.840.10008.5.1.4.1.1.66.4", b"1.2.840.10008.5.1.4.1.1.66.7")  # the second: label maps
+# Storage classes, after "1.2.840.10008.5.1.4.1.1.": plain, enhanced and converted CT; segmentations and label maps.
+CT_CLASSES, SEGMENTATION_CLASSES = ("2", "2.1", "2.2"), ("66.4", "66.7")
 META_BYTES = 1024  # a file's class is named within these
 OFF_GRID = 0.2  # of a step; positions are often rounded to 0.1 mm, and slices are 0.5 mm or more apart
 SAME_PLACE_MM = 0.02
@@ -78,11 +80,14 @@ def dicom_start(path: Path) -> bytes:
     return start if start[128:132] == b"DICM" or bare else b""
 
 
+def storage_class(path: Path) -> str:
+    """The end of the first class that a file names, without parsing it. Later ones are what it refers to."""
+    named = re.search(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.([\d.]+)", dicom_start(path))
+    return named[1].decode() if named else ""
+
+
 def is_dicom_seg(path: Path) -> bool:
-    start = dicom_start(path)
-    # Only the first class that a file names is its own: later ones are what it refers to.
-    own = start[start.find(b"1.2.840.10008.5.") :]
-    return own.startswith(SEGMENTATION_CLASSES)
+    return storage_class(path) in SEGMENTATION_CLASSES
 
 
 @contextmanager

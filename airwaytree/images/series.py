@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from airwaytree.arrays import Floats, Vectors
 from airwaytree.errors import InputError, NotAMaskError
 from airwaytree.images.dicom import (
+    CT_CLASSES,
     OFF_GRID,
     SAME_PLACE_MM,
     Frame,
@@ -22,6 +23,7 @@ from airwaytree.images.dicom import (
     normal_of,
     read_dataset,
     refusing_bad_dicom,
+    storage_class,
     stored_pixels,
 )
 from airwaytree.images.mask import LPS_FROM_RAS, Mask
@@ -29,7 +31,7 @@ from airwaytree.images.streams import affine, checked_grid
 from airwaytree.tree import Note
 
 MIN_SLICES = 10  # fewer are a scout, a bolus tracker or a screen capture
-MAX_SLICE_STEP_MM = 10.0  # further apart, slices are samples and not a volume
+MAX_GAP_MM = 4.0  # left unscanned between slices: a segmental bronchus's width. Spaced HRCT leaves 9 or more
 MISSING_GAP = 1.5  # times the usual step: nearer to two steps than to one
 SHORT_SERIES_MM = 150.0  # an adult's lungs are 200 mm tall or more, and a scan of the heart about 140
 MOST_SHARE_REPEATED = 0.1  # where one table position overlaps the next; more are the phases of a 4D scan
@@ -104,7 +106,7 @@ class Series:
         gaps = np.diff(self.heights)
         if (gaps <= SAME_PLACE_MM).any():
             raise InputError(f"{self.source}: {self} has several images at each place. Export one phase or volume.")
-        if self.step > MAX_SLICE_STEP_MM or self.step > 2 * (self.thickness or np.inf) + SAME_PLACE_MM:
+        if self.step - (self.thickness or MAX_GAP_MM) > MAX_GAP_MM:
             raise InputError(
                 f"{self.source}: {self} has slices {self.step:.3g} mm apart, with slices missing or never scanned "
                 "between them. Give a series that covers the chest without gaps."
@@ -174,12 +176,16 @@ def find_series(path: Path) -> list[Series]:
     stacks: dict[tuple, list[Slice]] = defaultdict(list)
     modalities = set()
     for file in dicom_files(path):
-        # A damaged file cannot be passed over: if it is the first or last slice, nothing else would show it.
-        with refusing_bad_dicom(source):
-            dataset = read_dataset(file)
-            modalities.add(str(dataset.get("Modality")))
-            for key, one in _slices_by_stack(file, dataset):
-                stacks[key].append(one)
+        try:
+            with refusing_bad_dicom(source):
+                dataset = read_dataset(file)
+                modalities.add(str(dataset.get("Modality")))
+                for key, one in _slices_by_stack(file, dataset):
+                    stacks[key].append(one)
+        except InputError:
+            # A damaged report does no harm. A damaged first or last slice would go unnoticed.
+            if storage_class(file) in (*CT_CLASSES, ""):
+                raise
     with refusing_bad_dicom(source):
         found = [series for slices in stacks.values() for series in _volumes(slices, source)]
         if len({_study(series.slices[0].frame.dataset) for series in found}) > 1:

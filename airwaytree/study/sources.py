@@ -35,7 +35,7 @@ class Scan(NamedTuple):
     """What counts and diameters depend on, besides the person. Each is None where it is not known."""
 
     segmenter: str | None = None  # None for a user's own mask
-    slice_thickness_mm: float | None = None  # as DICOM states it, or else the longest side of a voxel
+    slice_thickness_mm: float | None = None  # as DICOM states it, or the longest side of a voxel if that is more
     kernel: str | None = None
 
 
@@ -43,7 +43,7 @@ UNKNOWN_SCAN = Scan()
 
 
 def scan_of(ct: CT, segmenter: str | None = None) -> Scan:
-    return Scan(segmenter, round(ct.slice_thickness_mm or float(ct.spacing.max()), 3), ct.kernel)
+    return Scan(segmenter, round(max(ct.slice_thickness_mm or 0, float(ct.spacing.max())), 3), ct.kernel)
 
 
 class Airways(NamedTuple):
@@ -61,8 +61,7 @@ def airways_of(source: Source, settings: Settings) -> Airways:
         extraction = _extraction_of_mask(source, settings)
         return Airways(extraction, Scan(slice_thickness_mm=round(float(extraction.mask.spacing.max()), 3)))
     ct, found = segmented(source)
-    lungs = Lungs((found.right_lung, found.left_lung), cut_off=found.lung_volume_mm3 is None)
-    return Airways(extract(found.airway, settings.root), scan_of(ct, found.segmenter), lungs, ct)
+    return Airways(extract(found.airway, settings.root), scan_of(ct, found.segmenter), found.lungs, ct)
 
 
 def segmented(source: Source, progress: Callable[[int, int, str], None] | None = None) -> tuple[CT, Segmented]:
