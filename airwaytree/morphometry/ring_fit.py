@@ -14,10 +14,11 @@ from airwaytree.morphometry.rings import INSIDE_MM, LUNG_HU, Rings
 # These were chosen on synthetic scans, and for a steady Pi10 on five real ones under more blur and noise.
 VESSEL_MM = 0.3  # a sector with this much more tissue than the thinnest quarter of its ring runs into something
 BEHIND_MM = 1.5  # how far behind the wall such tissue counts
-THICKEST_MM = 3.0  # as a tracheal wall; anything more is mediastinum
 INNER_EDGE_MM = 1.2  # the depth to which a sector that runs into something still shows the lumen's edge
 OUTLIER_HU = 120  # a voxel this far off the lung around it is likely a small vessel
 LEAST_RADIUS_MM = 1.5  # around a narrower lumen, a vessel's blur reaches every sector
+OUT_OF_ROUND = np.array([0.2, 0.2, 0.05, 0.05])  # the usual second and third harmonics, as shares of the radius
+_HARMONICS = np.arange(3, 7)
 LEAST_RINGS = 8
 STEPS, IMAGING_STEPS = 7, 14
 SOFT_TISSUE_HU = 0.0
@@ -121,10 +122,15 @@ def _clear_sectors(rings: Rings, depths: Floats, residuals: Floats, imaging: Ima
         return np.quantile(values, 0.2, axis=1, keepdims=True, method="lower")
 
     reach = thin_side(rings.thicknesses) + BEHIND_MM
-    near = (depths > 0) & (depths < reach[..., None])
-    unexplained = (residuals * near).sum(axis=2) / near.sum(axis=2).clip(min=1) / (imaging.wall_hu - imaging.lung_hu)
-    tissue = rings.thicknesses + reach * unexplained
-    return (np.abs(tissue - thin_side(tissue)) <= VESSEL_MM) & (tissue <= THICKEST_MM)
+    unexplained = _sector_means(residuals, (depths > 0) & (depths < reach[..., None]))
+    tissue = rings.thicknesses + reach * unexplained / (imaging.wall_hu - imaging.lung_hu)
+    behind = np.abs(depths - rings.thicknesses[..., None] - BEHIND_MM) < BEHIND_MM / 2
+    clear = (np.abs(tissue - thin_side(tissue)) <= VESSEL_MM) & (_sector_means(rings.hu, behind) < LUNG_HU)
+    return clear & (np.roll(clear, 1, axis=1) | np.roll(clear, -1, axis=1))  # one alone is a gap between vessels
+
+
+def _sector_means(values: Floats, chosen: Flags) -> Floats:
+    return (values * chosen).sum(axis=2) / chosen.sum(axis=2).clip(min=1)
 
 
 def _step(rings: Rings, imaging: Imaging, learn: bool) -> Imaging:
@@ -148,6 +154,9 @@ def _step(rings: Rings, imaging: Imaging, learn: bool) -> Imaging:
     normal = flat @ flat.swapaxes(1, 2) - (coupling / stiffness[:, None]) @ coupling.swapaxes(1, 2)
     normal[:, :own, :own] += np.diag([300.0**2] * (own - 1) + [4])
     normal[:, own - 1, -1] += 3 * (imaging.lung_hu - rings.lung_hu)  # as three more voxels of the scan's usual lung
+    roundness = (OUTLIER_HU / (OUT_OF_ROUND * rings.shapes[:, :1].clip(min=0.5))) ** 2  # a faint ring follows noise
+    normal[:, _HARMONICS, _HARMONICS] += roundness
+    normal[:, _HARMONICS, -1] -= roundness * rings.shapes[:, _HARMONICS]
     solved = np.linalg.solve(normal[:, :own, :own], normal[:, :own, own:])
     shared = np.zeros(0)
     if learn:
