@@ -193,7 +193,12 @@ def one_click_names_a_ct_and_edits_to_its_segmentation_are_kept(user_at):
     assert user.backgrounds() == {ct} and ct.GetDisplayNode().GetLevel() == -500
     segmentation, before = user.panel.selection.airways.node, len(user.logic.analysis(ct).tree)
     assert list(segment_names(segmentation)) == ["Airways", "Right lung", "Left lung"]
-    assert "for lungs of" in user.read("detailsLabel")
+    assert "for lungs of" in user.read("detailsLabel") and "Pi10" in user.read("detailsLabel")
+    user.click_row("RB10")
+    analysis = user.logic.analysis(ct)
+    section = analysis.walls.section(analysis.naming.names.index("RB10"))
+    contours = slicer.util.arrayFromModelPoints(user.panel.results["highlight_contours"])
+    assert "wall" in user.read("selectedLabel") and np.abs((contours - section.centre) @ section.normal).max() < 0.6
 
     voxels = voxels_of(segmentation)
     voxels[: len(voxels) // 2][voxels[: len(voxels) // 2] == 1] = 0

@@ -36,7 +36,7 @@ def test_swap_delete_and_undo_across_a_reload(scene, user, tmp_path):
     twig = tree.points_at([0.8])[-1, 0]
     user.click("pickButton")
     user.click_in_a_view(twig)
-    assert "an unnamed branch of" in user.read("selectedLabel")
+    assert "a branch of" in user.read("selectedLabel")
     user.click("deleteButton")
     assert len(user.logic.analysis(user.panel.node).tree) < len(tree)
     assert not user.find("deleteButton").isEnabled()

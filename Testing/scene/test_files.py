@@ -85,7 +85,7 @@ def test_the_command_writes_a_scene(tmp_path):
 
 
 def test_a_case_saved_by_version_1_opens():
-    tree, mask, voxel_branches = unpack(VERSION_1["tree"])
+    tree, mask, voxel_branches, *_ = unpack(VERSION_1["tree"])
     assert tree.parents.tolist() == [-1, 0, 0]
     assert mask.voxels.tolist() == [5, 6, 9] and voxel_branches.tolist() == [0, 0, 2]
     choices = Choices.from_text(VERSION_1["choices"])
@@ -124,7 +124,7 @@ def test_a_damaged_case_opens_or_is_refused(data):
     cut = VERSION_1["tree"][: data.draw(st.integers(0, len(content)))]
     for text in (base64.b64encode(content).decode(), cut, data.draw(st.text())):
         with suppress(InputError), capped():
-            tree, mask, _ = unpack(text)
+            tree, mask, *_ = unpack(text)
             assert len(tree) == len(mask) == 3
 
     choices = json.loads(VERSION_1["choices"])

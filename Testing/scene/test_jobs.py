@@ -49,7 +49,7 @@ def test_an_error_arrives_with_its_setting(tmp_path):
     choices = Choices(atlas=str(tmp_path / "Café\n.npz")).to_text()
     tree = pack(Packed(synthetic_airways().tree))
     with pytest.raises(InputError, match="Café\n") as raised:
-        Job("report", str, tree=tree, choices=choices, title="").wait()
+        Job("report", str, tree=tree, choices=choices, title="", ct=None).wait()
     assert raised.value.setting == "atlas"
 
 

@@ -32,7 +32,9 @@ class NamesPanel(Panel):
         ui.targetSelector.setMRMLScene(self.scene)
         self.selection.point_selectors.append(ui.targetSelector)
         self.shared.advancedPage.layout().addRow(ui.namingOptions)
-        fill_box(ui.colouringBox, {"segment": _("Segment"), "lobe": _("Lobe")})
+        colourings = {"segment": _("Segment"), "lobe": _("Lobe"), "diameter": _("Diameter")}
+        colourings |= {"wall_thickness": _("Wall thickness"), "wall_area": _("Wall area")}
+        fill_box(ui.colouringBox, colourings)
         fill_box(
             ui.methodBox, {"default": _("Default (trained network)"), "paper": _("As published (geodesic search)")}
         )

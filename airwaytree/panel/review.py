@@ -85,11 +85,13 @@ class Review:
         analysis = self.logic.analysis(self.panel.node)
         index, naming = index_of(analysis, branch), analysis.naming
         name, territory = naming.names[index], naming.subsegments[index] or naming.segments[index]
-        within = _("an unnamed branch of {name}").format(name=territory) if territory else _("an unnamed branch")
-        diameter = analysis.branches.diameters[index]
-        line = _("Selected: {what}.") if isnan(diameter) else _("Selected: {what}, {mm:.1f} mm wide.")
+        within = _("a branch of {name}").format(name=territory) if territory else _("an unnamed branch")
+        diameter, wall = analysis.branches.diameters[index], analysis.walls.thicknesses[index]
+        parts = [_("Selected: {what}").format(what=name or within)]
+        parts += [] if isnan(diameter) else [_("lumen {mm:.1f} mm").format(mm=diameter)]
+        parts += [] if isnan(wall) else [_("wall {mm:.1f} mm").format(mm=wall)]
         self.branch, self._name = branch, name
-        set_text(self.ui.selectedLabel, line.format(what=name or within, mm=diameter))
+        set_text(self.ui.selectedLabel, ", ".join(parts))
         offered = {code: describe(code) for code in possible_names(analysis, index)}
         likeliest = next((code for code in (naming.runners_up[index], name, territory) if code in offered), "")
         fill_box(self.ui.nameBox, offered, likeliest)

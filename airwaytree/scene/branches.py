@@ -97,6 +97,8 @@ def summary(group: str, analysis: Analysis, lung_volume_mm3: float | None) -> li
         line = _("Airway-to-lung ratio: {ratio:.4f}, for lungs of {litres:.2f} L.")
         lines.append(line.format(ratio=ratios.named_sites, litres=lung_volume_mm3 / 1e6))
     lines += [note.message for note in ratios.notes]
+    if pi10 := analysis.walls.pi10_mm:
+        lines.append(_("Pi10: {mm:.2f} mm, from {count} airways.").format(mm=pi10, count=analysis.walls.pi10_airways))
     if group == "rules":
         if analysis.rules.typicality is not None:
             lines.append(_("Typicality: {value:.2f} (a research measure).").format(value=analysis.rules.typicality))

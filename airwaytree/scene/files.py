@@ -1,6 +1,7 @@
 """Whole scenes and sample data: a study's scene.mrb, and the synthetic sample."""
 
 import shutil
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,10 +27,13 @@ _private_scene = cache(Headless)  # so that a user's open scene is left alone
 
 def write_scene(path: Path, analysis: Analysis, name: str, atlas_file: str | Path | None) -> None:
     headless, extraction, settings = _private_scene(), analysis.extraction, analysis.settings
-    packed = Packed(analysis.extracted, *((extraction.mask, extraction.voxel_branches) if extraction else ()))
+    packed = Packed(analysis.extracted, walls=analysis.walls.sections if analysis.ct else analysis.wall_sections)
+    if extraction:
+        packed = packed._replace(mask=extraction.mask, voxel_branches=extraction.voxel_branches)
     atlas = str(Path(atlas_file).resolve()) if atlas_file else UNKNOWN_ATLAS
     is_bundled = settings.atlas in (None, bundled_atlas())
     choices = choices_behind(settings, analysis.corrections, None if is_bundled else atlas)
+    choices = replace(choices, lung_volume_mm3=analysis.lungs.volume_mm3 if analysis.lungs else None)
     try:
         headless.add_view()
         case = SceneCase.create(headless.scene, name)

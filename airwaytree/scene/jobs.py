@@ -12,11 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import slicer
 
 import airwaytree
 from airwaytree.errors import InputError
+from airwaytree.images import CT
 from airwaytree.scene import worker
 from airwaytree.scene.i18n import tr as _
 
@@ -25,7 +25,6 @@ class Job:
     """One of `worker.Tasks`, running in a child process. `wait` for it or `cancel` it.
 
     `finish` takes the task's result to the scene. `inputs` are the nodes whose removal makes the job pointless.
-    An argument that is an array reaches the task as the path of a .npy file.
     """
 
     def __init__(self, task: str, finish: Callable[[Any], Any], inputs: Sequence[Any] = (), **arguments: Any) -> None:
@@ -33,9 +32,7 @@ class Job:
         self.inputs = [node for node in inputs if node is not None]
         self._scratch = tempfile.TemporaryDirectory(prefix="airwaytree-job-", ignore_cleanup_errors=True)
         self.folder = Path(self._scratch.name)
-        for name in [name for name, value in arguments.items() if isinstance(value, np.ndarray)]:
-            np.save(path := self.folder / f"{name}.npy", arguments[name])
-            arguments[name] = str(path)
+        arguments = {key: self._for_worker(value) for key, value in arguments.items()}
         (self.folder / worker.REQUEST).write_text(json.dumps({"task": task, "arguments": arguments}), encoding="utf-8")
         (self.folder / worker.PROGRESS).touch()
         python = shutil.which("PythonSlicer") if hasattr(slicer, "app") else None
@@ -50,6 +47,9 @@ class Job:
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
+
+    def _for_worker(self, value: Any) -> Any:
+        return worker.written(value, self.folder) if isinstance(value, CT) else value
 
     def running(self) -> bool:
         return self.process.poll() is None

@@ -20,8 +20,10 @@ import numpy as np
 from airwaytree.arrays import Floats, Indices
 from airwaytree.centerline import Extraction
 from airwaytree.errors import InputError
-from airwaytree.images import Mask
+from airwaytree.images import CT, Mask
+from airwaytree.images.ct import check_belongs
 from airwaytree.labeling import Atlas, read_atlas
+from airwaytree.morphometry.walls import WallSections
 from airwaytree.rules import RuleModel
 from airwaytree.rules.files import model_from_text, model_to_text
 from airwaytree.scene.i18n import tr as _
@@ -131,12 +133,14 @@ class Packed(NamedTuple):
     tree: Tree | None = None
     mask: Mask | None = None
     voxel_branches: Indices | None = None
+    walls: WallSections | None = None  # these two come from its CT, which a scene need not hold
+    lung_volume_mm3: float | None = None
 
 
 def pack(content: Packed) -> str:
-    header: dict[str, Any] = {"format_version": FORMAT_VERSION}
+    header: dict[str, Any] = {"format_version": FORMAT_VERSION, "lung_volume_mm3": content.lung_volume_mm3}
     arrays: dict[str, Any] = {} if content.voxel_branches is None else {"voxel_branches": content.voxel_branches}
-    for part, value in (("tree", content.tree), ("mask", content.mask)):
+    for part, value in (("tree", content.tree), ("mask", content.mask), ("walls", content.walls)):
         if value is not None:
             members = {field.name: getattr(value, field.name) for field in fields(value)}
             header[part] = {key: member for key, member in members.items() if not isinstance(member, np.ndarray)}
@@ -160,7 +164,8 @@ def unpack(text: str) -> Packed:
         if header["format_version"] != FORMAT_VERSION:
             raise ValueError(f"its format version is {header['format_version']}")
         tree, mask = _part(Tree, "tree", header, arrays), _part(Mask, "mask", header, arrays)
-        return _checked(Packed(tree, mask, arrays.get("voxel_branches")))
+        walls, volume = _part(WallSections, "walls", header, arrays), header.get("lung_volume_mm3")
+        return _checked(Packed(tree, mask, arrays.get("voxel_branches"), walls, volume))
     except Exception as error:  # base 64, zip, numpy and JSON each have their own ways to refuse damaged bytes
         raise InputError(
             f"The tree saved in this scene cannot be read ({error}). Update AirwayTreeAnalysis, or analyze a copy of "
@@ -173,11 +178,13 @@ def _part(kind: type, part: str, header: dict[str, Any], arrays: dict[str, Any])
         return None
     members = {key: tuple(value) if isinstance(value, list) else value for key, value in header[part].items()}
     members |= {name.removeprefix(f"{part}."): array for name, array in arrays.items() if name.startswith(f"{part}.")}
-    return kind(**members | {"notes": tuple(Note(*note) for note in members["notes"])})
+    if "notes" in members:
+        members["notes"] = tuple(Note(*note) for note in members["notes"])
+    return kind(**members)
 
 
 def _checked(content: Packed) -> Packed:
-    tree, mask, branches = content
+    tree, mask, branches, *_ = content
     if tree is not None and not ((tree.parents < np.arange(len(tree))).all() and tree.offsets[-1] == len(tree.points)):
         raise ValueError("its branches are not a tree")
     if mask is not None and not (len(mask.size) == 3 and 0 <= mask.starts[0] < mask.stops[-1] <= prod(mask.size)):
@@ -185,6 +192,14 @@ def _checked(content: Packed) -> Packed:
     if tree is not None and mask is not None and (branches is None or len(branches) != len(mask)):
         raise ValueError("its voxels do not fit its mask")
     return content
+
+
+def lies_on(tree: Tree, ct: CT) -> bool:
+    try:
+        check_belongs(ct, tree)
+    except InputError:
+        return False
+    return True
 
 
 unpacked = lru_cache(maxsize=4)(unpack)  # every click in a panel asks again
@@ -202,10 +217,10 @@ def corrected_tree(packed: str, choices: str) -> Tree | None:
 
 @lru_cache(maxsize=4)
 def solve(packed: str, choices: Choices) -> Analysis:
-    tree, mask, voxel_branches = unpacked(packed)
+    tree, mask, voxel_branches, walls, _volume = unpacked(packed)
     if tree is None:
         raise InputError("This case holds no tree. Press Apply.")
-    analysis = analyze_tree(tree, choices.settings(), choices.corrections)
+    analysis = replace(analyze_tree(tree, choices.settings(), choices.corrections), wall_sections=walls)
     if mask is None or voxel_branches is None:
         return analysis
     return replace(analysis, extraction=Extraction(tree, mask, voxel_branches))

@@ -24,26 +24,34 @@ from airwaytree.images import CT, LabelImage, Mask, read_mask
 from airwaytree.images.runs import chunks_of
 from airwaytree.labeling import LabelledTree, build_atlas, bundled_atlas, read_atlas, write_atlas
 from airwaytree.morphometry import measure_bifurcations
+from airwaytree.morphometry.walls import measure_sections
 from airwaytree.rules import bundled_model, fit_rules
 from airwaytree.rules.files import model_to_text
 from airwaytree.rules.fitting import DEFAULT_RULES, parse_rule_counts
-from airwaytree.scene.stored import UNKNOWN_ATLAS, Choices, Packed, choices_behind, pack, solve, unpack
+from airwaytree.scene.stored import UNKNOWN_ATLAS, Choices, Packed, choices_behind, lies_on, pack, solve, unpack
 from airwaytree.segmentation import segment_ct
 from airwaytree.study import Settings, load_trees, read_corrections, update_study, write_report
 from airwaytree.study.case import stored_measure
 from airwaytree.study.folder import LABELS, ResultFolder
 from airwaytree.study.settings import Point
-from airwaytree.study.sources import matching_ct
+from airwaytree.study.sources import lungs_around, matching_ct
 from airwaytree.study.tree_file import used_own_atlas
 from airwaytree.study.workers import available_cores
-from airwaytree.tree import StoredTree, read_stored_tree
+from airwaytree.tree import StoredTree, read_stored_tree, with_carina
 
+Scan = dict[str, Any]  # a CT as `written` gives it
 REQUEST, PROGRESS, REPLY = "request.json", "progress.jsonl", "reply.json"
 
 
-def extracted(mask: Mask, root: Point | None) -> str:
+def extracted(mask: Mask, root: Point | None, ct: CT | None = None, needs_lungs: bool = False) -> str:
+    """The packed tree of a mask. If it lies on the CT, that gives its walls, and its lung volume if asked for."""
     extraction = extract(mask, root)
-    return pack(Packed(extraction.tree, extraction.mask, extraction.voxel_branches))
+    packed = Packed(extraction.tree, extraction.mask, extraction.voxel_branches)
+    if ct and lies_on(extraction.tree, ct):
+        lungs = lungs_around(extraction.mask, ct)[0] if needs_lungs else None
+        walls = measure_sections(with_carina(extraction.tree)[0], ct)
+        packed = packed._replace(walls=walls, lung_volume_mm3=lungs.volume_mm3 if lungs else None)
+    return pack(packed)
 
 
 def settings_behind(stored: StoredTree) -> Settings:
@@ -53,10 +61,14 @@ def settings_behind(stored: StoredTree) -> Settings:
     return Settings(**known)
 
 
-def _ct(source: str, hu: str, matrix: list[list[float]]) -> CT:
-    values = np.load(hu, mmap_mode="r")
-    grid = Mask.empty(source, values.shape[::-1], np.array(matrix))
-    return CT.from_image(LabelImage(grid, lambda _: chunks_of(values.ravel())))
+def written(ct: CT, folder: Path) -> Scan:
+    """A CT on its way to or from the worker, with its voxels in a file."""
+    np.save(path := folder / "ct.npy", ct.hu)
+    return {"source": ct.source, "hu": str(path), "matrix": ct.ijk_to_ras.tolist()}
+
+
+def read_written(stored: Scan | None) -> CT | None:
+    return CT(stored["source"], np.load(stored["hu"], mmap_mode="r"), np.array(stored["matrix"])) if stored else None
 
 
 @dataclass
@@ -65,13 +77,15 @@ class Tasks:
 
     folder: Path
 
-    def extract(self, mask: str, root: Point | None) -> str:
+    def extract(self, mask: str, root: Point | None, ct: Scan | None, needs_lungs: bool) -> str:
         voxels = unpack(mask).mask
         assert voxels is not None
-        return extracted(voxels, root)
+        return extracted(voxels, root, read_written(ct), needs_lungs)
 
-    def segment(self, source: str, hu: str, matrix: list[list[float]]) -> dict[str, Any]:
-        found = segment_ct(_ct(source, hu, matrix), self._progress)
+    def segment(self, ct: Scan) -> dict[str, Any]:
+        values = np.load(ct["hu"], mmap_mode="r")  # of any type, and not yet known to be Hounsfield units
+        grid = Mask.empty(ct["source"], values.shape[::-1], np.array(ct["matrix"]))
+        found = segment_ct(CT.from_image(LabelImage(grid, lambda _: chunks_of(values.ravel()))), self._progress)
         about = {"notes": found.notes, "segmenter": found.segmenter, "whole_lungs": found.lung_volume_mm3 is not None}
         return about | self._painted({1: found.airway, 2: found.right_lung, 3: found.left_lung})
 
@@ -79,21 +93,19 @@ class Tasks:
         """A study's case before its corrections. Its tree.json lacks what was deleted, but its mask does not."""
         results = ResultFolder(Path(folder))
         stored, corrections = read_stored_tree(results.tree()), read_corrections(results.path)
-        settings = settings_behind(stored)
+        settings, ct = settings_behind(stored), None
+        if scan := results.record.get("case", {}).get("ct"):
+            with suppress(InputError):  # the scan has moved, and names can be reviewed without it
+                ct = matching_ct(scan, stored.tree)
         if (labels := results.path / LABELS).exists():
-            tree = extracted(read_mask(labels, "1-"), settings.root)
+            tree = extracted(read_mask(labels, "1-"), settings.root, ct)
         else:
             source = Path(results.record.get("case", {}).get("source", ""))
             tree = pack(Packed(read_stored_tree(source).tree if stored.header.get("deleted") else stored.tree))
         choices = choices_behind(settings, corrections, UNKNOWN_ATLAS if used_own_atlas(stored) else None)
         volume = stored_measure(stored.header, "lung_volume_mm3")
-        opened: dict[str, Any] = {"tree": tree, "choices": replace(choices, lung_volume_mm3=volume).to_text()}
-        if source := results.record.get("case", {}).get("ct"):
-            with suppress(InputError):  # the scan has moved, and names can be reviewed without it
-                ct = matching_ct(source, stored.tree)
-                np.save(path := self.folder / "ct.npy", ct.hu)
-                opened |= {"hu": str(path), "matrix": ct.ijk_to_ras.tolist()}
-        return opened
+        text = replace(choices, lung_volume_mm3=volume).to_text()
+        return {"tree": tree, "choices": text, "ct": ct and written(ct, self.folder)}
 
     def update_study(self, folder: str) -> list[str]:
         """The one task that writes elsewhere: it is `analyze` again. Gives the cases that failed."""
@@ -103,9 +115,9 @@ class Tasks:
         model = Choices.from_text(choices).rule_model() or bundled_model()
         return pack(Packed(grow_tree(model, unpack(lungs).mask, seed=seed).tree))
 
-    def report(self, tree: str, choices: str, title: str) -> str:
+    def report(self, tree: str, choices: str, title: str, ct: Scan | None) -> str:
         chosen, page = Choices.from_text(choices), self.folder / "report.html"
-        write_report(page, solve(tree, chosen), title, chosen.lung_volume_mm3)
+        write_report(page, replace(solve(tree, chosen), ct=read_written(ct)), title, chosen.lung_volume_mm3)
         return str(page)
 
     def fit(self, trees: list[str], paths: list[str], rules: str | None, engine: str, emission: str) -> str:

@@ -6,19 +6,22 @@ right CT, the central bronchi are air inside a wall.
 
 from typing import Any
 
-from airwaytree.errors import InputError
-from airwaytree.images.ct import check_belongs
 from airwaytree.scene.case import SceneCase, nodes_of
 from airwaytree.scene.inputs import ct_in_world, is_ct
-from airwaytree.scene.stored import unpacked
+from airwaytree.scene.stored import lies_on, unpacked
 
 _TAKEN_OFF = "AirwayTree.OffOtherScan"  # so that what a user has hidden is not brought back
 
 
 def scan_of(case: SceneCase) -> Any:
-    """The CT in the scene that the case lies on, or None. Of several, one that the slice views show already."""
-    volumes = [*map(background_of, slices_in_layout(case.scene)), *nodes_of(case.scene, "vtkMRMLScalarVolumeNode")]
-    return next((one for one in volumes if one is not None and is_ct(one) and belongs_on(case, one)), None)
+    """The CT in the scene that the case lies on, or None."""
+    return case.ct or next((ct for ct in cts_in(case.scene) if belongs_on(case, ct)), None)
+
+
+def cts_in(scene: Any) -> list[Any]:
+    """With those that the slice views show first."""
+    volumes = [*map(background_of, slices_in_layout(scene)), *nodes_of(scene, "vtkMRMLScalarVolumeNode")]
+    return [volume for volume in dict.fromkeys(volumes) if volume is not None and is_ct(volume)]
 
 
 def belongs_on(case: SceneCase, volume: Any) -> bool:
@@ -28,13 +31,7 @@ def belongs_on(case: SceneCase, volume: Any) -> bool:
     if not is_ct(volume):
         return all(volume is not other.inputs.airways for other in SceneCase.all(case.scene))
     tree, ct = unpacked(case.packed).tree, ct_in_world(volume)
-    if tree is None or ct is None or volume is case.ct:  # a warp is a registration, which says that they belong
-        return True
-    try:
-        check_belongs(ct, tree)
-    except InputError:
-        return False
-    return True
+    return tree is None or ct is None or volume is case.ct or lies_on(tree, ct)  # a warp says that they belong
 
 
 def slices_in_layout(scene: Any) -> list[Any]:

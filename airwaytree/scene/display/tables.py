@@ -27,6 +27,8 @@ def _columns(role: str, rule_count: int) -> Columns:
             "length_mm": (_("Length (mm)"), ".1f"),
             "diameter_mm": (_("Diameter (mm)"), ".1f"),
             "narrowest_diameter_mm": (_("Narrowest (mm)"), ".1f"),
+            "wall_thickness_mm": (_("Wall (mm)"), ".2f"),
+            "wall_area_percent": (_("Wall area (%)"), ".0f"),
             "tortuosity": (_("Tortuosity"), ".2f"),
         }
         return place | sizes | rule | branch

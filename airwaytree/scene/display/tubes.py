@@ -12,8 +12,10 @@ from vtk.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to
 
 from airwaytree.arrays import Floats, Indices
 from airwaytree.labeling.nomenclature import BRONCHI
+from airwaytree.morphometry.walls import WallSection
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.display.labels import LEGEND_WIDTH, SELECTED_NAME
+from airwaytree.scene.display.views import SECTION_VIEW
 from airwaytree.scene.i18n import tr as _
 from airwaytree.study import Analysis
 from airwaytree.tree import Tree
@@ -60,6 +62,14 @@ def by_angle(analysis: Analysis) -> Colouring:
     return _binned("angle", _("Angle, deg"), analysis.bifurcations.branch_angles, range(10, 90, 10))
 
 
+def by_wall_thickness(analysis: Analysis) -> Colouring:
+    return _binned("wall_thickness", _("Wall, mm"), analysis.walls.thicknesses, (0.4, 0.6, 0.8, 1, 1.2, 1.5, 2))
+
+
+def by_wall_area(analysis: Analysis) -> Colouring:
+    return _binned("wall_area", _("Wall area, %"), analysis.walls.wall_area_percents, range(30, 80, 10))
+
+
 def by_lobe(analysis: Analysis) -> Colouring:
     return _named("lobe", _("Lobe"), analysis.naming.lobes)
 
@@ -70,7 +80,8 @@ def by_segment(analysis: Analysis) -> Colouring:
 
 Colourings = dict[str, Callable[[Analysis], Colouring]]  # the first is the default
 RULE_COLOURINGS: Colourings = {"rule": by_rule, "generation": by_generation, "diameter": by_diameter, "angle": by_angle}
-NAME_COLOURINGS: Colourings = {"segment": by_segment, "lobe": by_lobe}
+NAME_COLOURINGS: Colourings = {"segment": by_segment, "lobe": by_lobe, "diameter": by_diameter}
+NAME_COLOURINGS |= {"wall_thickness": by_wall_thickness, "wall_area": by_wall_area}
 
 
 def _named(key: str, title: str, territories: Sequence[str | None]) -> Colouring:
@@ -168,6 +179,30 @@ def draw_highlight(case: SceneCase, tree: Tree, branches: Sequence[int], name: s
         display.SetColor(1.0, 0.1, 0.1)
         display.SetAmbient(0.5)
     return model
+
+
+def draw_contours(case: SceneCase, section: WallSection | None) -> None:
+    """The lumen, and the wall's outer edge where it was seen. As short sleeves, only their own slice cuts them."""
+    if section is None:
+        case.remove_results("names.highlight_contours")
+        return
+    edges = np.stack([section.lumen, section.outer])
+    is_drawn = np.stack([np.ones(len(section.lumen) - 1, dtype=bool), section.measured[:-1] & section.measured[1:]])
+    starts, ends, half = edges[:, :-1][is_drawn], edges[:, 1:][is_drawn], 0.5 * section.normal
+    corners = np.stack([starts - half, ends - half, ends + half, starts + half], axis=1).reshape(-1, 3)
+    sleeves, cells, points = vtk.vtkPolyData(), vtk.vtkCellArray(), vtk.vtkPoints()
+    points.SetData(numpy_to_vtk(corners, deep=True))
+    cells.SetData(4, numpy_to_vtkIdTypeArray(np.arange(len(corners), dtype=np.int64), deep=True))
+    sleeves.SetPoints(points)
+    sleeves.SetPolys(cells)
+    model = case.result("names.highlight_contours", "vtkMRMLModelNode", _("wall contours"))
+    model.SetAndObservePolyData(sleeves)
+    display = model.GetDisplayNode()
+    with slicer.util.NodeModify(display):
+        display.SetColor(1.0, 0.1, 0.1)
+        display.SetVisibility2D(True)
+        display.SetSliceIntersectionThickness(2)
+        display.AddViewNodeID(f"vtkMRMLSliceNode{SECTION_VIEW}")
 
 
 def _fill_colour_table(node: Any, colouring: Colouring) -> None:

@@ -16,11 +16,11 @@ from airwaytree.scene.case import SEGMENTED_FROM, SceneCase
 from airwaytree.scene.display import GROUPS, draw, names_shown
 from airwaytree.scene.display.names import edited_named_segments
 from airwaytree.scene.display.nodes import last_point
-from airwaytree.scene.display.scans import other_scan_in_view
+from airwaytree.scene.display.scans import cts_in, other_scan_in_view, scan_of
 from airwaytree.scene.display.tubes import COLOURING, Colourings
 from airwaytree.scene.display.views import show_case
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.inputs import Inputs, is_ct, linear_to_world, read_airways, read_lungs, segment_key
+from airwaytree.scene.inputs import Inputs, ct_in_world, is_ct, linear_to_world, read_airways, read_lungs, segment_key
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.logic.segmenting import segmentation_of_ct, segmenters_notes, start_segmenting, with_own_segments
 from airwaytree.scene.logic.study import corrections_file, merged_with_file, write_in_order
@@ -91,27 +91,36 @@ class TreeLogic:
         to_world = linear_to_world(inputs.airways)
         lungs = read_lungs(inputs.lungs, inputs.lung_segment) if inputs.lungs else None
 
-        def finish(packed: str) -> Nodes:
+        scan = scan_of(case) if case else inputs.airways.GetNodeReference(SEGMENTED_FROM)
+        scan = scan or (None if case else next(iter(cts_in(inputs.airways.GetScene())), None))  # the worker checks it
+        ct = ct_in_world(scan) if scan else None
+
+        def finish(packed: str) -> Nodes | Job:
             if inputs.airways.GetScene() is None:
                 raise InputError(_("The input was deleted while it was being analyzed."))
             case = SceneCase.find(inputs.airways, inputs.segment)  # it may have been made or corrected meanwhile
-            tree = unpacked(packed).tree
+            tree, *_mask, walls, lung_volume = unpacked(packed)
             choices = replace(
                 choices_following_input(case, packed, to_world) if case else Choices(),
                 segment=inputs.segment,
                 root=root,
                 to_world=None if to_world is None else tuple(to_world.ravel().tolist()),
                 lung_segment=inputs.lung_segment,
-                lung_volume_mm3=checked_volume_mm3(lungs, tree) if lungs and tree else None,
+                lung_volume_mm3=checked_volume_mm3(lungs, tree) if lungs and tree else lung_volume,
             )
-            return self._show(case, packed, choose(choices), inputs)
+            nodes = self._show(case, packed, choose(choices), inputs)
+            if walls is None and scan_of(self.case(nodes["model"])) not in (None, scan):  # it was another of the CTs
+                return self.apply(inputs, choose, background)
+            return nodes
 
-        if case and case.choices.root == root and same_voxels(mask, case):
+        is_measured = case and (ct is None or unpacked(case.packed).walls)
+        if case and is_measured and case.choices.root == root and same_voxels(mask, case):
             return finish(case.packed)
+        needs_lungs = lungs is None and not inputs.airways.GetNodeReference(SEGMENTED_FROM)
         if not background:
-            return finish(worker.extracted(mask, root))
+            return finish(worker.extracted(mask, root, ct, needs_lungs))
         watched = [inputs.airways, inputs.root, inputs.lungs]
-        return Job("extract", finish, watched, mask=pack(Packed(mask=mask)), root=root)
+        return Job("extract", finish, watched, mask=pack(Packed(mask=mask)), root=root, ct=ct, needs_lungs=needs_lungs)
 
     def _process(self, inputs: Inputs, choose: Choose) -> Nodes:
         """For scripts, where a root point or lungs given to one module also hold for the other."""

@@ -11,12 +11,14 @@ import numpy as np
 from airwaytree.arrays import unit
 from airwaytree.errors import InputError
 from airwaytree.labeling.nomenclature import parse
+from airwaytree.scene import worker
 from airwaytree.scene.branches import Branch, index_of, whole_bronchus
 from airwaytree.scene.display import views
 from airwaytree.scene.display.names import draw_centerline, draw_route, set_edited_segments_aside
-from airwaytree.scene.display.tubes import NAME_COLOURINGS, draw_highlight
+from airwaytree.scene.display.scans import scan_of
+from airwaytree.scene.display.tubes import NAME_COLOURINGS, draw_contours, draw_highlight
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.inputs import Inputs
+from airwaytree.scene.inputs import Inputs, ct_in_world
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.logic.base import Choose, Nodes, TreeLogic, stale_message, users_point
 from airwaytree.scene.logic.study import write_in_order
@@ -130,7 +132,8 @@ class NamesLogic(TreeLogic):
             if choices.atlas:
                 choices = replace(choices, atlas=str(Path(atlas).resolve()) if atlas else UNKNOWN_ATLAS)
             solve(stored["tree"], choices)  # first, so that a failure leaves no CT behind
-            ct = views.add_ct(folder.name, np.load(stored["hu"], "r"), stored["matrix"]) if "hu" in stored else None
+            scan = worker.read_written(stored["ct"])
+            ct = views.add_ct(folder.name, scan.hu, scan.ijk_to_ras) if scan else None
             case = self.case(self._show(None, stored["tree"], choices, Inputs(None), folder.name)["model"])
             case.node.SetNodeReferenceID("opened_with", ct and ct.GetID())
             case.node.SetParameter("study_folder", str(folder))
@@ -150,7 +153,8 @@ class NamesLogic(TreeLogic):
     def highlight(self, node: Any, branch: Branch, at: Any = None) -> Any:
         """Mark a branch, centre the slice views on it, and turn one square to it. Returns the marker's model.
 
-        The slices go through its middle, or through its nearest place to the RAS point `at`.
+        The slices go through its nearest place to the RAS point `at`. Without that, they go through the cross-section
+        where its wall was measured, whose contours are drawn, or else through its middle.
         """
         case, analysis = self.case(node), self.analysis(node)
         index = index_of(analysis, branch)
@@ -159,7 +163,10 @@ class NamesLogic(TreeLogic):
         step = 50 if at is None else int(np.linalg.norm(places - at, axis=1).argmin())
         before, point, after = places[np.clip([step - 10, step, step + 10], 0, 100)]
         marker = draw_highlight(case, tree, whole_bronchus(analysis, index), name)
-        views.show_section(case, point, unit(after - before), np.nan_to_num(tree.radii[tree.span(index)]).mean())
+        section = analysis.walls.section(index) if at is None else None
+        draw_contours(case, section)
+        point, direction = (section.centre, section.normal) if section else (point, unit(after - before))
+        views.show_section(case, point, direction, np.nan_to_num(tree.radii[tree.span(index)]).mean())
         return marker
 
     def branch_at(self, node: Any, point: Any, within_mm: float = np.inf) -> int:
@@ -181,9 +188,7 @@ class NamesLogic(TreeLogic):
 
     def start_report(self, node: Any, path: str | Path) -> Job:
         """Start writing the case's HTML report. The job gives the path."""
-        self._current(node)
-        case = self.case(node)
-        return Job("report", partial(_copy, path), tree=case.packed, choices=case.choices.to_text(), title=case.name)
+        return Job("report", partial(_copy, path), title=self.case(node).name, **self._whole_case(node))
 
     def start_adding_to_atlas(self, node: Any, path: str | Path) -> Job:
         """Start adding this case to an atlas file. A new file starts from the atlas in use. The job gives the path."""
@@ -192,6 +197,13 @@ class NamesLogic(TreeLogic):
             raise InputError(_("Only a named case in the usual orientation can be added to an atlas."))
         base = str(Path(path).resolve()) if Path(path).exists() else case.choices.atlas
         return Job("atlas", partial(_copy, path), tree=case.packed, choices=case.choices.to_text(), base=base)
+
+    def _whole_case(self, node: Any) -> dict[str, Any]:
+        """For the worker."""
+        self._current(node)
+        case = self.case(node)
+        scan = scan_of(case)
+        return {"tree": case.packed, "choices": case.choices.to_text(), "ct": ct_in_world(scan) if scan else None}
 
     def _current(self, node: Any) -> Analysis:
         """For reports, routes and atlases, which must not describe an older segmentation."""

@@ -9,10 +9,10 @@ import numpy as np
 import slicer
 
 from airwaytree.errors import InputError
-from airwaytree.images import Mask, Segment
+from airwaytree.images import CT, Mask, Segment
 from airwaytree.scene.case import SEGMENTED_FROM, nodes_of
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.inputs import SEGMENTATION, Inputs, linear_to_world, segment_names, volume_grid
+from airwaytree.scene.inputs import SEGMENTATION, Inputs, ct_in_world, segment_names, volume_grid
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.labelmaps import box_image, fill_segments
 from airwaytree.tree import Note
@@ -33,15 +33,15 @@ def segmentation_of_ct(ct: Any) -> Any:
 
 def start_segmenting(ct: Any, then: Callable[[Any], Any]) -> Job:
     """The job adds the segmentation to the scene, and gives what `then` makes of it."""
-    grid, to_world = volume_grid(ct), linear_to_world(ct)
+    grid = volume_grid(ct)
 
     def finish(found: dict[str, Any]) -> Any:
         if ct.GetScene() is None:
             raise InputError(_("The input was deleted while it was being analyzed."))
         return then(_add_segmentation(ct, grid, found))
 
-    matrix = grid.ijk_to_ras if to_world is None else to_world @ grid.ijk_to_ras  # which tells right from left
-    return Job("segment", finish, [ct], source=grid.source, hu=slicer.util.arrayFromVolume(ct), matrix=matrix.tolist())
+    under_a_warp = CT(grid.source, slicer.util.arrayFromVolume(ct), grid.ijk_to_ras)
+    return Job("segment", finish, [ct], ct=ct_in_world(ct) or under_a_warp)  # the world tells right from left
 
 
 def with_own_segments(inputs: Inputs) -> Inputs:
