@@ -14,7 +14,7 @@ import slicer
 
 from airwaytree.scene.case import nodes_of
 from airwaytree.scene.files import load_sample_ct
-from airwaytree.scene.inputs import segment_names
+from airwaytree.scene.inputs import read_lungs, segment_names
 from airwaytree.scene.logic.study import study_cases
 from airwaytree.study import read_corrections, run_study
 from airwaytree.synthetic import synthetic_airways
@@ -199,6 +199,15 @@ def one_click_names_a_ct_and_edits_to_its_segmentation_are_kept(user_at):
     section = analysis.walls.section(analysis.naming.names.index("RB10"))
     contours = slicer.util.arrayFromModelPoints(user.panel.results["highlight_contours"])
     assert "wall" in user.read("selectedLabel") and np.abs((contours - section.centre) @ section.normal).max() < 0.6
+
+    tip = max(branch for branch, segment in enumerate(analysis.naming.segments) if segment == "LB9")
+    user.click("placeTargetButton")
+    user.click_in_a_view(analysis.tree.ends[tip] + (0, 0, -4))
+    assert user.read("routeLabel").startswith("The target is in LB9")
+    user.click("lungSegmentsCheck")
+    user.wait()
+    lung = read_lungs(user.panel.results["lung_segments"], "Lung LB9")
+    assert lung.contains(analysis.tree.ends[tip] + (0, 0, -4)) and 50 < lung.volume_mm3 / 1000 < 600
 
     voxels = voxels_of(segmentation)
     voxels[: len(voxels) // 2][voxels[: len(voxels) // 2] == 1] = 0

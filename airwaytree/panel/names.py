@@ -52,6 +52,7 @@ class NamesPanel(Panel):
         self.on_click(ui.resetViewsButton, lambda: views.aim_views(self.logic.case(self.node)))
         self.on_click(ui.placeTargetButton, Picker(self, self._target_picked).start)
         self.on_click(ui.profileButton, lambda: views.show_beside_views(self.results["route_plot"]))
+        self.on_click(ui.lungSegmentsCheck, self._show_lung_segments)
         self.on_click(ui.routeButton, self._find_route)
         self.on_click(ui.loadCorrectionsButton, self._load_corrections)
         self.on_click(ui.saveCorrectionsButton, self._save_corrections)
@@ -91,6 +92,7 @@ class NamesPanel(Panel):
         ui.subsegmentsCheck.checked = "markups" in results and bool(results["markups"].GetAttribute(SUBSEGMENT_LABELS))
         ui.routeButton.enabled = ui.targetSelector.currentNode() is not None
         set_text(ui.routeLabel, (results["route"].GetAttribute(ROUTE_SUMMARY) or "") if "route" in results else "")
+        ui.lungSegmentsCheck.checked = "lung_segments" in results
         ui.profileButton.enabled = "route_plot" in results
         self.study.show(idle)
         set_text(ui.correctionsLabel, self._where_corrections_go())
@@ -117,6 +119,12 @@ class NamesPanel(Panel):
         target.GetDisplayNode().SetPointLabelsVisibility(False)  # it would cover the names
         self.ui.targetSelector.setCurrentNode(target)
         self._find_route()
+
+    def _show_lung_segments(self) -> None:
+        if "lung_segments" in self.results:
+            self.logic.case(self.node).remove_results("names.lung_segments")
+        else:
+            self.watcher.watch(self.logic.start_lung_segments(self.node), lambda _node: None)
 
     def _find_route(self) -> None:
         self.logic.route(self.node, self.ui.targetSelector.currentNode())

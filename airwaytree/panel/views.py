@@ -57,6 +57,7 @@ class ViewKeeper(slicer.util.VTKObservationMixin):
         """Slicer logs errors on closing a scene that has a segmentation in a folder, so ours go first."""
         for case in SceneCase.all(self.scene) if self._layout else ():
             case.remove_results("names.segmentation")
+            case.remove_results("names.lung_segments")
 
     def _add_overlays(self) -> None:
         in_3d = [self._layout.threeDWidget(number).threeDView() for number in range(self._layout.threeDViewCount)]

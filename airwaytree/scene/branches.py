@@ -1,5 +1,6 @@
 """Branches as users refer to them, and what the panels say about them in words."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,8 @@ def findings_table(analysis: Analysis) -> dict[str, list[Any]]:
     tree, naming = analysis.tree, analysis.naming
     rows = [("stenosis", one.bronchus or "", one.describe(), one.branch, one.point) for one in analysis.stenoses]
     told_elsewhere = ("stenosis", "names-withheld", "unsure-names", "ends-abruptly")
-    notes = [note.message for note in things_to_check(analysis) if note.flag not in told_elsewhere]
+    without_lungs = replace(analysis, lungs=None)  # dividing them would double the time of each correction
+    notes = [note.message for note in things_to_check(without_lungs) if note.flag not in told_elsewhere]
     rows += [("note", "", message, -1, np.full(3, np.nan)) for message in notes]
     middles, near_ends = np.moveaxis(tree.points_at([0.5, 0.9]), 1, 0)
     for branch in stems(analysis):

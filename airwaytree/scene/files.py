@@ -18,7 +18,7 @@ from airwaytree.scene.display.views import add_ct
 from airwaytree.scene.headless import Headless
 from airwaytree.scene.inputs import SEGMENTATION, Inputs
 from airwaytree.scene.labelmaps import fill_segmentation
-from airwaytree.scene.stored import UNKNOWN_ATLAS, Packed, choices_behind, pack
+from airwaytree.scene.stored import UNKNOWN_ATLAS, choices_behind, pack, packed_from
 from airwaytree.storage import replacing
 from airwaytree.study import Analysis
 
@@ -26,10 +26,7 @@ _private_scene = cache(Headless)  # so that a user's open scene is left alone
 
 
 def write_scene(path: Path, analysis: Analysis, name: str, atlas_file: str | Path | None) -> None:
-    headless, extraction, settings = _private_scene(), analysis.extraction, analysis.settings
-    packed = Packed(analysis.extracted, walls=analysis.walls.sections if analysis.ct else analysis.wall_sections)
-    if extraction:
-        packed = packed._replace(mask=extraction.mask, voxel_branches=extraction.voxel_branches)
+    headless, settings = _private_scene(), analysis.settings
     atlas = str(Path(atlas_file).resolve()) if atlas_file else UNKNOWN_ATLAS
     is_bundled = settings.atlas in (None, bundled_atlas())
     choices = choices_behind(settings, analysis.corrections, None if is_bundled else atlas)
@@ -37,7 +34,7 @@ def write_scene(path: Path, analysis: Analysis, name: str, atlas_file: str | Pat
     try:
         headless.add_view()
         case = SceneCase.create(headless.scene, name)
-        case.store(pack(packed), choices, Inputs(None))
+        case.store(pack(packed_from(analysis)), choices, Inputs(None))
         draw(case, analysis, "rules", is_new_tree=True)
         draw(case, analysis, "names", is_new_tree=False)
         case.node.SetParameter("aim_views", "1")  # there are no slice views here to aim

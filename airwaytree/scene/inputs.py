@@ -11,7 +11,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
-from airwaytree.images import CT, LabelImage, Mask, StoredSegment
+from airwaytree.images import CT, LabelImage, Lungs, Mask, StoredSegment
 from airwaytree.images.runs import chunks_of
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.labelmaps import LABELMAP, labelmap, layer_images
@@ -38,6 +38,14 @@ def read_lungs(node: Any, segment: str | None) -> Mask:
     """Without `segment`: every label of a volume, or every segment that is named like a lung or a lobe."""
     image, chosen = _label_image(node, segment)
     return _in_world(image.lungs(chosen), node)
+
+
+def read_lung_parts(node: Any, segment: str | None) -> Lungs:
+    """The same lungs, with their labels kept apart, since those may be lobes."""
+    if segment or linear_to_world(node) is None:
+        return Lungs((read_lungs(node, segment),))
+    parts = Lungs.from_image(_label_image(node, None)[0]).parts
+    return Lungs(tuple(_in_world(part, node) for part in parts))
 
 
 def is_ct(node: Any) -> bool:

@@ -61,7 +61,7 @@ def fill_segments(node: Any, mask: Mask, image: Any, segments: Sequence[Segment]
                 segment.SetTerminology(description.terminology)
             segment.AddRepresentation(LABELMAP, image)
             code = description.name.partition(",")[0]
-            segmentation.AddSegment(segment, code.replace("*", "star"))  # that exporter makes file names of IDs
+            segmentation.AddSegment(segment, code.replace("*", "star").replace(":", ""))  # it names files by ID
     _empty_at_the_end(segmentation, image)
 
 

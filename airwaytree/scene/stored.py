@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from functools import lru_cache
 from math import prod
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +21,9 @@ import numpy as np
 from airwaytree.arrays import Floats, Indices
 from airwaytree.centerline import Extraction
 from airwaytree.errors import InputError
-from airwaytree.images import CT, Mask
+from airwaytree.images import CT, Lungs, Mask
 from airwaytree.images.ct import check_belongs
+from airwaytree.images.lungs import read_stored_lungs, write_lungs
 from airwaytree.labeling import Atlas, read_atlas
 from airwaytree.morphometry.walls import WallSections
 from airwaytree.rules import RuleModel
@@ -133,18 +135,22 @@ class Packed(NamedTuple):
     tree: Tree | None = None
     mask: Mask | None = None
     voxel_branches: Indices | None = None
-    walls: WallSections | None = None  # these two come from its CT, which a scene need not hold
-    lung_volume_mm3: float | None = None
+    walls: WallSections | None = None  # with these and the lungs' fissures, a scene need not hold the CT
+    lungs: Lungs | None = None
 
 
 def pack(content: Packed) -> str:
-    header: dict[str, Any] = {"format_version": FORMAT_VERSION, "lung_volume_mm3": content.lung_volume_mm3}
+    header: dict[str, Any] = {"format_version": FORMAT_VERSION}
     arrays: dict[str, Any] = {} if content.voxel_branches is None else {"voxel_branches": content.voxel_branches}
     for part, value in (("tree", content.tree), ("mask", content.mask), ("walls", content.walls)):
         if value is not None:
             members = {field.name: getattr(value, field.name) for field in fields(value)}
             header[part] = {key: member for key, member in members.items() if not isinstance(member, np.ndarray)}
             arrays |= {f"{part}.{key}": member for key, member in members.items() if key not in header[part]}
+    if content.lungs:
+        with TemporaryDirectory() as folder:
+            write_lungs(Path(folder, "lungs.npz"), content.lungs)
+            arrays["lungs"] = np.fromfile(Path(folder, "lungs.npz"), dtype=np.uint8)
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:  # numpy's own level is slow
@@ -164,8 +170,12 @@ def unpack(text: str) -> Packed:
         if header["format_version"] != FORMAT_VERSION:
             raise ValueError(f"its format version is {header['format_version']}")
         tree, mask = _part(Tree, "tree", header, arrays), _part(Mask, "mask", header, arrays)
-        walls, volume = _part(WallSections, "walls", header, arrays), header.get("lung_volume_mm3")
-        return _checked(Packed(tree, mask, arrays.get("voxel_branches"), walls, volume))
+        walls, lungs = _part(WallSections, "walls", header, arrays), None
+        if "lungs" in arrays:
+            with TemporaryDirectory() as folder:
+                arrays["lungs"].tofile(Path(folder, "lungs.npz"))
+                lungs = read_stored_lungs(Path(folder, "lungs.npz"))
+        return _checked(Packed(tree, mask, arrays.get("voxel_branches"), walls, lungs))
     except Exception as error:  # base 64, zip, numpy and JSON each have their own ways to refuse damaged bytes
         raise InputError(
             f"The tree saved in this scene cannot be read ({error}). Update AirwayTreeAnalysis, or analyze a copy of "
@@ -194,6 +204,16 @@ def _checked(content: Packed) -> Packed:
     return content
 
 
+def packed_from(analysis: Analysis) -> Packed:
+    """All that an analysis has taken from its images."""
+    extraction, lungs = analysis.extraction, analysis.lungs
+    if lungs and analysis.ct and analysis.lung_segments:
+        lungs = replace(lungs, fissures=analysis.lung_segments.fissures)
+    walls = analysis.walls.sections if analysis.ct else analysis.wall_sections
+    mask, voxel_branches = (extraction.mask, extraction.voxel_branches) if extraction else (None, None)
+    return Packed(analysis.extracted, mask, voxel_branches, walls, lungs)
+
+
 def lies_on(tree: Tree, ct: CT) -> bool:
     try:
         check_belongs(ct, tree)
@@ -217,10 +237,11 @@ def corrected_tree(packed: str, choices: str) -> Tree | None:
 
 @lru_cache(maxsize=4)
 def solve(packed: str, choices: Choices) -> Analysis:
-    tree, mask, voxel_branches, walls, _volume = unpacked(packed)
+    tree, mask, voxel_branches, walls, lungs = unpacked(packed)
     if tree is None:
         raise InputError("This case holds no tree. Press Apply.")
-    analysis = replace(analyze_tree(tree, choices.settings(), choices.corrections), wall_sections=walls)
+    analysis = analyze_tree(tree, choices.settings(), choices.corrections)
+    analysis = replace(analysis, wall_sections=walls, lungs=lungs)
     if mask is None or voxel_branches is None:
         return analysis
     return replace(analysis, extraction=Extraction(tree, mask, voxel_branches))

@@ -21,37 +21,47 @@ from airwaytree.centerline import extract
 from airwaytree.errors import InputError
 from airwaytree.growth import grow_tree
 from airwaytree.images import CT, LabelImage, Mask, read_mask
+from airwaytree.images.lungs import read_stored_lungs
 from airwaytree.images.runs import chunks_of
 from airwaytree.labeling import LabelledTree, build_atlas, bundled_atlas, read_atlas, write_atlas
 from airwaytree.morphometry import measure_bifurcations
-from airwaytree.morphometry.walls import measure_sections
 from airwaytree.rules import bundled_model, fit_rules
 from airwaytree.rules.files import model_to_text
 from airwaytree.rules.fitting import DEFAULT_RULES, parse_rule_counts
-from airwaytree.scene.stored import UNKNOWN_ATLAS, Choices, Packed, choices_behind, lies_on, pack, solve, unpack
+from airwaytree.scene.stored import (
+    UNKNOWN_ATLAS,
+    Choices,
+    Packed,
+    choices_behind,
+    lies_on,
+    pack,
+    packed_from,
+    solve,
+    unpack,
+)
 from airwaytree.segmentation import segment_ct
-from airwaytree.study import Settings, load_trees, read_corrections, update_study, write_report
+from airwaytree.study import Settings, analyze_tree, load_trees, read_corrections, update_study, write_report
 from airwaytree.study.case import stored_measure
-from airwaytree.study.folder import LABELS, ResultFolder
-from airwaytree.study.settings import Point
+from airwaytree.study.folder import LABELS, LUNGS, ResultFolder
 from airwaytree.study.sources import lungs_around, matching_ct
 from airwaytree.study.tree_file import used_own_atlas
 from airwaytree.study.workers import available_cores
-from airwaytree.tree import StoredTree, read_stored_tree, with_carina
+from airwaytree.tree import StoredTree, read_stored_tree
 
 Scan = dict[str, Any]  # a CT as `written` gives it
 REQUEST, PROGRESS, REPLY = "request.json", "progress.jsonl", "reply.json"
 
 
-def extracted(mask: Mask, root: Point | None, ct: CT | None = None, needs_lungs: bool = False) -> str:
-    """The packed tree of a mask. If it lies on the CT, that gives its walls, and its lung volume if asked for."""
-    extraction = extract(mask, root)
-    packed = Packed(extraction.tree, extraction.mask, extraction.voxel_branches)
-    if ct and lies_on(extraction.tree, ct):
-        lungs = lungs_around(extraction.mask, ct)[0] if needs_lungs else None
-        walls = measure_sections(with_carina(extraction.tree)[0], ct)
-        packed = packed._replace(walls=walls, lung_volume_mm3=lungs.volume_mm3 if lungs else None)
-    return pack(packed)
+def completed(case: Packed, choices: Choices, ct: CT | None) -> str:
+    """A mask with its tree. If it lies on the CT, that gives its walls, its fissures, and lungs where it has none."""
+    if case.tree is None and case.mask:
+        extraction = extract(case.mask, choices.root)
+        case = Packed(extraction.tree, extraction.mask, extraction.voxel_branches, lungs=case.lungs)
+    if not (case.tree and ct and lies_on(case.tree, ct)):
+        return pack(case)
+    lungs = case.lungs or (lungs_around(case.mask, ct)[0] if case.mask else None)
+    scanned = packed_from(replace(analyze_tree(case.tree, choices.settings()), ct=ct, lungs=lungs))
+    return pack(case._replace(walls=scanned.walls, lungs=scanned.lungs))
 
 
 def settings_behind(stored: StoredTree) -> Settings:
@@ -77,10 +87,14 @@ class Tasks:
 
     folder: Path
 
-    def extract(self, mask: str, root: Point | None, ct: Scan | None, needs_lungs: bool) -> str:
-        voxels = unpack(mask).mask
-        assert voxels is not None
-        return extracted(voxels, root, read_written(ct), needs_lungs)
+    def extract(self, case: str, choices: str, ct: Scan | None) -> str:
+        return completed(unpack(case), Choices.from_text(choices), read_written(ct))
+
+    def divide(self, tree: str, choices: str) -> dict[str, Any]:
+        divided = solve(tree, Choices.from_text(choices)).lung_segments
+        assert divided is not None
+        masks = divided.masks()
+        return {"segments": list(masks)} | self._painted({segment.value: mask for segment, mask in masks.items()})
 
     def segment(self, ct: Scan) -> dict[str, Any]:
         values = np.load(ct["hu"], mmap_mode="r")  # of any type, and not yet known to be Hounsfield units
@@ -98,14 +112,16 @@ class Tasks:
             with suppress(InputError):  # the scan has moved, and names can be reviewed without it
                 ct = matching_ct(scan, stored.tree)
         if (labels := results.path / LABELS).exists():
-            tree = extracted(read_mask(labels, "1-"), settings.root, ct)
+            case = Packed(mask=read_mask(labels, "1-"))
         else:
             source = Path(results.record.get("case", {}).get("source", ""))
-            tree = pack(Packed(read_stored_tree(source).tree if stored.header.get("deleted") else stored.tree))
+            case = Packed(read_stored_tree(source).tree if stored.header.get("deleted") else stored.tree)
+        if (lungs := results.path / LUNGS).exists():
+            case = case._replace(lungs=read_stored_lungs(lungs))
+        tree = completed(case, choices_behind(settings, (), None), ct)
         choices = choices_behind(settings, corrections, UNKNOWN_ATLAS if used_own_atlas(stored) else None)
-        volume = stored_measure(stored.header, "lung_volume_mm3")
-        text = replace(choices, lung_volume_mm3=volume).to_text()
-        return {"tree": tree, "choices": text, "ct": ct and written(ct, self.folder)}
+        choices = replace(choices, lung_volume_mm3=stored_measure(stored.header, "lung_volume_mm3"))
+        return {"tree": tree, "choices": choices.to_text(), "ct": ct and written(ct, self.folder)}
 
     def update_study(self, folder: str) -> list[str]:
         """The one task that writes elsewhere: it is `analyze` again. Gives the cases that failed."""

@@ -13,6 +13,7 @@ GROUPS = {"rules": draw_rules, "names": draw_names}
 def draw(case: SceneCase, analysis: Analysis, group: str, is_new_tree: bool) -> None:
     """Draw one module's results and show them. The other's are redrawn if it has any, because they share the tree."""
     case.remove_results("names.highlight")
+    case.remove_results("names.lung_segments")  # they follow the names, but take too long to be drawn unasked
     for one, draw_group in GROUPS.items():
         if one == group or case.results(one):
             draw_group(case, analysis)

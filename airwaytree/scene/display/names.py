@@ -8,6 +8,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from airwaytree.arrays import Vectors, listed
 from airwaytree.errors import InputError
+from airwaytree.images import Mask, Segment
 from airwaytree.labeling.nomenclature import BRONCHI, describe
 from airwaytree.scene.branches import Branch, findings_table, index_of, is_doubtful, stems, whole_bronchus
 from airwaytree.scene.case import SceneCase
@@ -16,7 +17,7 @@ from airwaytree.scene.display.labels import TEXT_SCALE, spread_out
 from airwaytree.scene.display.tubes import NAME_COLOURINGS, OKABE_ITO, draw_tubes
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import SEGMENTATION, segment_names
-from airwaytree.scene.labelmaps import fill_segmentation, layer_images
+from airwaytree.scene.labelmaps import box_image, fill_segmentation, fill_segments, layer_images
 from airwaytree.study import Analysis, Route, find_route, segmentation_of
 from airwaytree.study.digests import digest
 
@@ -128,6 +129,16 @@ def _signature(node: Any, layers: list[np.ndarray]) -> str:
     return digest([sorted(segment_names(node).items()), sorted(counts)])
 
 
+def draw_lung_segments(case: SceneCase, grid: Mask, painted: dict[str, Any]) -> Any:
+    """`painted` is what the worker's `divide` gives."""
+    node = case.result("names.lung_segments", SEGMENTATION, _("lung segments"))
+    image = box_image(np.load(painted["labels"]), painted["corner"], grid.ijk_to_ras)
+    fill_segments(node, grid, image, [Segment(*segment) for segment in painted["segments"]])
+    node.GetDisplayNode().SetOpacity2DFill(0.2)
+    scans.keep_off_other_scans(case)
+    return node
+
+
 def draw_centerline(case: SceneCase, analysis: Analysis, branch: Branch) -> Any:
     tree, names = analysis.tree, analysis.naming.names
     parts = whole_bronchus(analysis, index_of(analysis, branch))
@@ -146,19 +157,15 @@ def draw_route(case: SceneCase, analysis: Analysis, target: Any) -> tuple[Any, R
     curve = _draw(case, "route", _("route"), route.target.tolist(), route.points)
     curve.SetDescription("\n".join(route.summary()))
     curve.SetAttribute(ROUTE_SUMMARY, curve.GetDescription())
-    _plot_diameters(case, analysis, route)
+    _plot_diameters(case, route)
     return curve, route
 
 
-def _plot_diameters(case: SceneCase, analysis: Analysis, route: Route) -> None:
+def _plot_diameters(case: SceneCase, route: Route) -> None:
     """The lumen's diameter along the route, where it could be measured."""
-    tree = analysis.tree
-    passed = np.concatenate([np.arange(tree.offsets[branch], tree.offsets[branch + 1]) for branch in route.branches])
-    distances = np.append(0, np.cumsum(np.linalg.norm(np.diff(tree.points[passed], axis=0), axis=1)))
-    diameters = analysis.branches.profile[passed]
-    known = np.isfinite(diameters) & (distances <= route.length_mm)
+    known = np.isfinite(route.diameters)
     table = case.result("names.route_diameters", "vtkMRMLTableNode", _("route diameters"))
-    nodes.fill_table(table, {"distance_mm": listed(distances[known]), "diameter_mm": listed(diameters[known])})
+    nodes.fill_table(table, {"distance_mm": listed(route.arc_mm[known]), "diameter_mm": listed(route.diameters[known])})
     series = case.result("names.route_series", "vtkMRMLPlotSeriesNode", _("route diameter"))
     nodes.fill_series(series, table, "distance_mm", "diameter_mm", OKABE_ITO[0])
     chart = case.result("names.route_plot", "vtkMRMLPlotChartNode", _("route plot"))

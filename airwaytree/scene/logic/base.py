@@ -1,6 +1,6 @@
 """What both modules' logics share: from the input nodes to a case with a current tree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -9,7 +9,7 @@ import slicer
 
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
-from airwaytree.images import Mask
+from airwaytree.images import Lungs, Mask
 from airwaytree.morphometry.ratios import checked_volume_mm3
 from airwaytree.scene import worker
 from airwaytree.scene.case import SEGMENTED_FROM, SceneCase
@@ -20,9 +20,15 @@ from airwaytree.scene.display.scans import cts_in, other_scan_in_view, scan_of
 from airwaytree.scene.display.tubes import COLOURING, Colourings
 from airwaytree.scene.display.views import show_case
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.inputs import Inputs, ct_in_world, is_ct, linear_to_world, read_airways, read_lungs, segment_key
+from airwaytree.scene.inputs import Inputs, ct_in_world, is_ct, linear_to_world, read_airways, segment_key
 from airwaytree.scene.jobs import Job
-from airwaytree.scene.logic.segmenting import segmentation_of_ct, segmenters_notes, start_segmenting, with_own_segments
+from airwaytree.scene.logic.segmenting import (
+    lungs_of,
+    segmentation_of_ct,
+    segmenters_notes,
+    start_segmenting,
+    with_own_segments,
+)
 from airwaytree.scene.logic.study import corrections_file, merged_with_file, write_in_order
 from airwaytree.scene.stored import Choices, Packed, pack, solve, unpacked
 from airwaytree.study import Analysis
@@ -86,41 +92,46 @@ class TreeLogic:
             if inputs.airways is None:
                 return self._show(case, case.packed, choose(case.choices), case.inputs)
         inputs = with_own_segments(replace(inputs, segment=inputs.segment or (case.choices.segment if case else None)))
-        mask = read_airways(inputs.airways, inputs.segment).with_note(*segmenters_notes(inputs.airways))
-        root = users_point(inputs.root) if inputs.root else None
-        to_world = linear_to_world(inputs.airways)
-        lungs = read_lungs(inputs.lungs, inputs.lung_segment) if inputs.lungs else None
+        return self._apply_to_mask(case, inputs, choose, background)
 
-        scan = scan_of(case) if case else inputs.airways.GetNodeReference(SEGMENTED_FROM)
-        scan = scan or (None if case else next(iter(cts_in(inputs.airways.GetScene())), None))  # the worker checks it
-        ct = ct_in_world(scan) if scan else None
+    def _apply_to_mask(self, case: SceneCase | None, inputs: Inputs, choose: Choose, background: bool) -> Nodes | Job:
+        mask = read_airways(inputs.airways, inputs.segment).with_note(*segmenters_notes(inputs.airways))
+        root, lungs = users_point(inputs.root) if inputs.root else None, lungs_of(inputs)
+        to_world = linear_to_world(inputs.airways)
+        own_ct = inputs.airways.GetNodeReference(SEGMENTED_FROM)
+        scan = scan_of(case) if case else own_ct or next(iter(cts_in(inputs.airways.GetScene())), None)
+        ct = ct_in_world(scan) if scan else None  # for a new case it is a guess, which the worker checks
 
         def finish(packed: str) -> Nodes | Job:
             if inputs.airways.GetScene() is None:
                 raise InputError(_("The input was deleted while it was being analyzed."))
             case = SceneCase.find(inputs.airways, inputs.segment)  # it may have been made or corrected meanwhile
-            tree, *_mask, walls, lung_volume = unpacked(packed)
+            found = unpacked(packed)
+            if lungs and found.tree and not inputs.lungs.GetNodeReference(SEGMENTED_FROM):
+                checked_volume_mm3(lungs.mask, found.tree)
             choices = replace(
                 choices_following_input(case, packed, to_world) if case else Choices(),
                 segment=inputs.segment,
                 root=root,
                 to_world=None if to_world is None else tuple(to_world.ravel().tolist()),
                 lung_segment=inputs.lung_segment,
-                lung_volume_mm3=checked_volume_mm3(lungs, tree) if lungs and tree else lung_volume,
+                lung_volume_mm3=found.lungs.volume_mm3 if found.lungs else None,
             )
             nodes = self._show(case, packed, choose(choices), inputs)
-            if walls is None and scan_of(self.case(nodes["model"])) not in (None, scan):  # it was another of the CTs
+            if found.walls is None and scan_of(self.case(nodes["model"])) not in (None, scan):  # a wrong guess
                 return self.apply(inputs, choose, background)
             return nodes
 
-        is_measured = case and (ct is None or unpacked(case.packed).walls)
-        if case and is_measured and case.choices.root == root and same_voxels(mask, case):
-            return finish(case.packed)
-        needs_lungs = lungs is None and not inputs.airways.GetNodeReference(SEGMENTED_FROM)
-        if not background:
-            return finish(worker.extracted(mask, root, ct, needs_lungs))
+        known = Packed(mask=mask, lungs=lungs)
+        if case and case.choices.root == root and same_voxels(mask, case):
+            if (ct is None or unpacked(case.packed).walls) and same_lungs(lungs, case):
+                return finish(case.packed)
+            known = unpacked(case.packed)._replace(lungs=lungs)
+        choices = choose(Choices(root=root))
+        if not background or (known.tree and not ct):
+            return finish(worker.completed(known, choices, ct))
         watched = [inputs.airways, inputs.root, inputs.lungs]
-        return Job("extract", finish, watched, mask=pack(Packed(mask=mask)), root=root, ct=ct, needs_lungs=needs_lungs)
+        return Job("extract", finish, watched, case=pack(known), choices=choices.to_text(), ct=ct)
 
     def _process(self, inputs: Inputs, choose: Choose) -> Nodes:
         """For scripts, where a root point or lungs given to one module also hold for the other."""
@@ -202,6 +213,19 @@ def same_voxels(mask: Mask, case: SceneCase) -> bool:
         return False
     here, there = (one.ijk_to_ras[:3, :3] @ one.ijk + one.ijk_to_ras[:3, 3:] for one in (mask, stored))
     return bool(np.abs(here - there).max() < SAME_PLACE_MM)
+
+
+def same_lungs(lungs: Lungs | None, case: SceneCase) -> bool:
+    """By each part's size and first voxel, which is quick on millions of voxels. None is for a case's CT to fill."""
+
+    def outline(parts: Sequence[Mask]) -> list[list[float]]:
+        firsts = [(part, np.unravel_index(part.starts[0], part.size[::-1])[::-1]) for part in parts if len(part)]
+        return [[len(part), *(part.ijk_to_ras @ [*first, 1]).round(1)] for part, first in firsts]
+
+    stored = unpacked(case.packed).lungs
+    return (
+        case.inputs.lungs is None if lungs is None else bool(stored and outline(stored.parts) == outline(lungs.parts))
+    )
 
 
 def choices_following_input(case: SceneCase, packed: str, to_world: Floats | None) -> Choices:

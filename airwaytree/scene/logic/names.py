@@ -14,7 +14,7 @@ from airwaytree.labeling.nomenclature import parse
 from airwaytree.scene import worker
 from airwaytree.scene.branches import Branch, index_of, whole_bronchus
 from airwaytree.scene.display import views
-from airwaytree.scene.display.names import draw_centerline, draw_route, set_edited_segments_aside
+from airwaytree.scene.display.names import draw_centerline, draw_lung_segments, draw_route, set_edited_segments_aside
 from airwaytree.scene.display.scans import scan_of
 from airwaytree.scene.display.tubes import NAME_COLOURINGS, draw_contours, draw_highlight
 from airwaytree.scene.i18n import tr as _
@@ -186,9 +186,21 @@ class NamesLogic(TreeLogic):
         point = users_point(target) if hasattr(target, "GetID") else target
         return draw_route(self.case(node), self._current(node), point)
 
+    def start_lung_segments(self, node: Any) -> Job:
+        """Start dividing the lungs among the named bronchi. The job gives a segmentation; a correction removes it."""
+        case, analysis = self.case(node), self._current(node)
+        if not analysis.lungs or analysis.naming.withheld:
+            raise InputError(_("Lung segments need named bronchi, and their CT or a mask of the lungs."))
+        finish = partial(draw_lung_segments, case, analysis.lungs.parts[0])
+        return Job("divide", finish, [case.node], tree=case.packed, choices=case.choices.to_text())
+
     def start_report(self, node: Any, path: str | Path) -> Job:
         """Start writing the case's HTML report. The job gives the path."""
-        return Job("report", partial(_copy, path), title=self.case(node).name, **self._whole_case(node))
+        self._current(node)
+        case = self.case(node)
+        ct = ct_in_world(scan) if (scan := scan_of(case)) else None
+        choices = case.choices.to_text()
+        return Job("report", partial(_copy, path), tree=case.packed, choices=choices, title=case.name, ct=ct)
 
     def start_adding_to_atlas(self, node: Any, path: str | Path) -> Job:
         """Start adding this case to an atlas file. A new file starts from the atlas in use. The job gives the path."""
@@ -197,13 +209,6 @@ class NamesLogic(TreeLogic):
             raise InputError(_("Only a named case in the usual orientation can be added to an atlas."))
         base = str(Path(path).resolve()) if Path(path).exists() else case.choices.atlas
         return Job("atlas", partial(_copy, path), tree=case.packed, choices=case.choices.to_text(), base=base)
-
-    def _whole_case(self, node: Any) -> dict[str, Any]:
-        """For the worker."""
-        self._current(node)
-        case = self.case(node)
-        scan = scan_of(case)
-        return {"tree": case.packed, "choices": case.choices.to_text(), "ct": ct_in_world(scan) if scan else None}
 
     def _current(self, node: Any) -> Analysis:
         """For reports, routes and atlases, which must not describe an older segmentation."""

@@ -9,10 +9,10 @@ import numpy as np
 import slicer
 
 from airwaytree.errors import InputError
-from airwaytree.images import CT, Mask, Segment
+from airwaytree.images import CT, Lungs, Mask, Segment
 from airwaytree.scene.case import SEGMENTED_FROM, nodes_of
 from airwaytree.scene.i18n import tr as _
-from airwaytree.scene.inputs import SEGMENTATION, Inputs, ct_in_world, segment_names, volume_grid
+from airwaytree.scene.inputs import SEGMENTATION, Inputs, ct_in_world, read_lung_parts, segment_names, volume_grid
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.labelmaps import box_image, fill_segments
 from airwaytree.tree import Note
@@ -49,9 +49,16 @@ def with_own_segments(inputs: Inputs) -> Inputs:
     node, segments = inputs.airways, segment_names(inputs.airways)
     if not node.GetNodeReference(SEGMENTED_FROM):
         return inputs
-    if inputs.lungs is None and node.GetAttribute(_WHOLE_LUNGS) and {RIGHT_LUNG.name, LEFT_LUNG.name} & set(segments):
+    if inputs.lungs is None and {RIGHT_LUNG.name, LEFT_LUNG.name} & set(segments):
         inputs = replace(inputs, lungs=node, lung_segment=None)
     return replace(inputs, segment=inputs.segment or (AIRWAYS.name if AIRWAYS.name in segments else None))
+
+
+def lungs_of(inputs: Inputs) -> Lungs | None:
+    if inputs.lungs is None:
+        return None
+    is_cut_off = inputs.lungs.GetNodeReference(SEGMENTED_FROM) and not inputs.lungs.GetAttribute(_WHOLE_LUNGS)
+    return replace(read_lung_parts(inputs.lungs, inputs.lung_segment), cut_off=bool(is_cut_off))
 
 
 def segmenters_notes(node: Any) -> list[Note]:
