@@ -4,16 +4,19 @@ No case is scored by an atlas that saw it. Building the folds' atlases takes lon
 delete that folder after changing how atlases are built.
 """
 
+from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from airwaytree.labeling import METHODS, LabelledTree, build_atlas, name_bronchi, orientation, read_atlas, write_atlas
-from airwaytree.labeling.orientation import AXES, Placement, place
+from airwaytree.labeling import METHODS, LabelledTree, build_atlas, name_bronchi, read_atlas, write_atlas
+from airwaytree.labeling.nomenclature import BRONCHI
+from airwaytree.labeling.orientation import AXES
 from airwaytree.labeling.scoring import folds, label_table, score, summary
+from airwaytree.labeling.territories import CODES, SEGMENT_NUMBERS
 from airwaytree.tree import read_stored_tree
 from Testing.benchmarks import names_from_masks
 from Testing.benchmarks.measuring import print_table
@@ -74,9 +77,38 @@ def to_subsegments(labelled):
     return kept(labelled, ~lettered[labelled.tree.parents])
 
 
-def only_centred(weights, tree, axes):
-    placement, centre = place(weights, tree, axes), tree.ends.mean(axis=0)
-    return Placement(axes, placement.matrix @ centre + placement.shift - centre)
+def stems(scores):
+    """For each segment that was named: its code, its score, its stem's confidence, and whether that stem is right."""
+    return [(code, s, p, s.agreement.stems.get(code, False)) for s in scores for code, p in s.stem_confidence.items()]
+
+
+def binned(values, bounds, confidence, right):
+    for low, high in pairwise(bounds):
+        own = (values >= low) & (values < high)
+        means = {"mean confidence": confidence[own].mean(), "right": right[own].mean()} if own.any() else {}
+        yield {"from": f"{low:g}", "stems": own.sum()} | {key: 100 * float(mean) for key, mean in means.items()}
+
+
+def calibration(scores):
+    confidence, right = np.array([row[2:] for row in stems(scores)]).T
+    return binned(confidence, (0, 0.5, 0.7, 0.9, 0.97, 1.01), confidence, right)
+
+
+def by_distance(scores):
+    found = [(s.naming.atlas_distances.get(BRONCHI[code].parent, np.nan), *rest) for code, s, *rest in stems(scores)]
+    distance, confidence, right = np.array(found).T
+    return binned(distance, (0, 0.8, 1, 1.3, 1.7, np.inf), confidence, right)
+
+
+def unnamed(scores):
+    said = Counter(
+        (s.naming.presence[code], code in s.agreement.stems)
+        for s in scores
+        for code in (CODES[segment] for segment in SEGMENT_NUMBERS)
+        if code not in s.stem_confidence
+    )
+    for presence in sorted({presence for presence, _ in said}):
+        yield {"presence": presence, "in the reference": said[presence, True], "not in it": said[presence, False]}
 
 
 def rows(scored_by_name):
@@ -109,13 +141,11 @@ def main(data):
         "Changed trees", rows({name: [score(change(t), a) for t, a in pairs] for name, change in changes.items()})
     )
 
-    ablated = {}
-    ablated["one network"] = [score(tree, replace(atlas, evidence=atlas.evidence[:1])) for tree, atlas in pairs]
-    with patch.object(orientation, "place", only_centred):
-        ablated["no alignment"] = [score(tree, atlas) for tree, atlas in pairs]
-        ablated["no alignment, tilted 15 degrees"] = [score(tilted(tree, rng), atlas) for tree, atlas in pairs]
-        ablated["no alignment, 0.7 times the size"] = [score(moved(t, 0.7 * np.eye(3)), a) for t, a in pairs]
-    print_table("Ablations", rows(ablated))
+    print_table("Stem confidence", list(calibration(scores["default"])))
+    print_table("Stems by their bronchus's distance from the atlas", list(by_distance(scores["default"])))
+    print_table("Segments that got no branch", list(unnamed(scores["default"])))
+    alone = [score(tree, replace(atlas, evidence=atlas.evidence[:1])) for tree, atlas in pairs]
+    print_table("Ablation", rows({"one network": alone}))
 
     wrong = [(moved(tree, axes), atlas) for tree, atlas in pairs for axes in AXES[[1, 2, 3, 4, 6, rng.integers(8, 48)]]]
     named = sum(name_bronchi(tree.tree, atlas).withheld is None for tree, atlas in wrong)

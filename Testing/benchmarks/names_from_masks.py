@@ -1,6 +1,7 @@
 """Naming accuracy from real masks, through the whole pipeline."""
 
 import json
+from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import cache
 from itertools import permutations
@@ -10,20 +11,40 @@ import SimpleITK as sitk
 from scipy.spatial import KDTree
 
 from airwaytree import extract_tree, name_bronchi
-from airwaytree.labeling import LabelledTree
-from airwaytree.labeling.nomenclature import SEGMENTS
+from airwaytree.labeling import LabelledTree, build_atlas, bundled_atlas
+from airwaytree.labeling.naming import SURE
+from airwaytree.labeling.nomenclature import LOBES, SEGMENTS
 from airwaytree.labeling.orientation import AXES
+from airwaytree.labeling.patterns import NOT_FOUND
 from airwaytree.labeling.scoring import agreement
 from airwaytree.labeling.territories import territory_of
+from airwaytree.study import Settings, analyze_tree, things_to_check
 from airwaytree.tree import read_stored_tree
 from Testing.benchmarks.inputs import deep_masks
 from Testing.benchmarks.measuring import print_table
+from Testing.labeling.not_human import random_tree, rodent_like
 
 SAME_SCAN = {"atm-001": "tree-72", "atm-003": "tree-05"}
+MADE_FROM = dict.fromkeys(("no-right-upper-lobe", "main-bronchi-only"), "atm-003") | dict.fromkeys(
+    ("no-right-lung", "larynx", "oesophagus", "intubated", "tracheal-bronchus", "infant-size"), "atm-001"
+)
 LUNA_LOBES = {4: "RUL", 5: "RML", 6: "RLL", 7: "LUL", 8: "LLL"}
 SHARED_MM = 2.0  # a branch is in both segmentations if its middle is this near the other's centerline
 
 tree_of = cache(extract_tree)
+
+
+def real_trees(data):
+    """The deep and the shallow masks of healthy airways, by name."""
+    deep = {path.name.split(".")[0]: tree_of(path) for path in deep_masks(data)}
+    deep["medrad-1"] = tree_of(data / "with-lobes" / "medrad-1" / "airway.nii.gz")
+    shallow = {path.name.split(".")[0]: tree_of(path, "512-") for path in sorted((data / "with-lobes").glob("luna-*"))}
+    return {"deep": deep, "shallow": shallow}
+
+
+def atlas_for(name, atlas_without):
+    """The bundled atlas, unless it learned from this mask's scan."""
+    return atlas_without[SAME_SCAN[name]] if name in SAME_SCAN else bundled_atlas()
 
 
 def nearest(reference, tree):
@@ -105,13 +126,8 @@ def reference_anatomy(data):
         yield {"": path.stem, "right segment": 100 * float(np.mean(judged)), "told apart": ", ".join(apart) or "none"}
 
 
-def orientations(data):
-    paths = deep_masks(data)
-    groups = {
-        "deep": [tree_of(path) for path in paths] + [tree_of(data / "with-lobes" / "medrad-1" / "airway.nii.gz")],
-        "shallow": [tree_of(path, "512-") for path in (data / "with-lobes").glob("luna-*")],
-    }
-    for name, trees in groups.items():
+def orientations(data, atlases):
+    for name, trees in real_trees(data).items():
         row = {"masks that got names": f"{name}, {len(trees)}"}
         for change, axes in {
             "as stored": 0,
@@ -120,8 +136,69 @@ def orientations(data):
             "front to back": 2,
             "turned about": 6,
         }.items():
-            row[change] = sum(not name_bronchi(replace(t, points=t.points @ AXES[axes].T)).withheld for t in trees)
+            turned = {case: replace(tree, points=tree.points @ AXES[axes].T) for case, tree in trees.items()}
+            row[change] = sum(not name_bronchi(t, atlas_for(case, atlases)).withheld for case, t in turned.items())
         yield row
+
+
+def flags(data, atlases):
+    deep, raised = real_trees(data)["deep"], Counter()
+    for name, tree in deep.items():
+        analysis = analyze_tree(tree, Settings(atlas=atlas_for(name, atlases)))
+        raised.update({note.flag for note in things_to_check(analysis)})
+    return ({"": flag, f"of {len(deep)}": count} for flag, count in raised.most_common())
+
+
+def patients(data, atlases):
+    for path in sorted((data / "patients").iterdir()):
+        name = path.name.split(".")[0]
+        tree = read_stored_tree(path).tree if path.suffix == ".json" else tree_of(path)
+        naming = name_bronchi(tree, atlas_for(MADE_FROM.get(name), atlases))
+        lobes = [f"{code} {naming.confidence[b]:.2f}" for b, code in enumerate(naming.names) if code in LOBES]
+        yield {
+            "": name,
+            "lobar bronchi": ", ".join(lobes),
+            "segments": len({merged(segment) for segment in naming.segments if segment}),
+            "lobes not found": ", ".join(lobe for lobe in LOBES if naming.presence[lobe] == NOT_FOUND),
+            "tracheal bronchus": naming.variants["tracheal_bronchus"],
+            "notes": ", ".join(note.flag for note in naming.notes),
+        }
+
+
+def added_case(data):
+    deep = {name: tree for name, tree in real_trees(data)["deep"].items() if name not in SAME_SCAN}
+    before = {name: name_bronchi(tree) for name, tree in deep.items()}
+    swap, changed = {"RB4": "RB5", "RB5": "RB4"}, defaultdict(list)
+    for added in (name for name in deep if name.startswith(("atm-224", "atm-305"))):
+        columns = {"segment": [swap.get(code, code) for code in before[added].segments]}
+        atlas = build_atlas([LabelledTree.from_columns(deep[added], columns)], base=bundled_atlas())
+        for name, tree in deep.items():
+            kind = "the same mask" if name == added else "the same scan" if name[:7] == added[:7] else "other people"
+            changed[kind].append(name_bronchi(tree, atlas).names[before[name].names.index("RB4")] == "RB5")
+    return ({"": kind, "masks": len(own), "follow": sum(own)} for kind, own in changed.items())
+
+
+def not_human(count=40):
+    for make in (random_tree, rodent_like):
+        trees = [make(np.random.default_rng(100 + seed)) for seed in range(count)]
+        for change, made in {"": trees, ", at a person's size": [_enlarged(tree) for tree in trees]}.items():
+            namings = [name_bronchi(tree) for tree in made]
+            yield {
+                "": make.__name__ + change,
+                "trees": count,
+                "not stopped by the pose network": sum(
+                    not n.withheld or n.notes[0].flag == "not-human" for n in namings
+                ),
+                "named": sum(not naming.withheld for naming in namings),
+                "with a confident segment": sum(
+                    (n.confidence[np.array(n.segments, bool)] >= SURE).any() for n in namings
+                ),
+            }
+
+
+def _enlarged(tree):
+    scale = 250 / np.ptp(tree.points[:, 2])
+    return replace(tree, points=scale * tree.points, radii=scale * tree.radii)
 
 
 def report(data, atlas_without):
@@ -130,4 +207,8 @@ def report(data, atlas_without):
     print_table("Lobes of tips", list(tip_lobes(data)))
     print_table("Five segmentations of one scan", list(five_segmenters(data)))
     print_table("Reference anatomy", list(reference_anatomy(data)))
-    print_table("Orientation", list(orientations(data)))
+    print_table("Orientation", list(orientations(data, atlas_without)))
+    print_table("Flags on deep masks", list(flags(data, atlas_without)))
+    print_table("Patients", list(patients(data, atlas_without)))
+    print_table("A case added with RB4 and RB5 swapped: masks that follow it", list(added_case(data)))
+    print_table("Made-up trees that got human names", list(not_human()))

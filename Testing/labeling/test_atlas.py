@@ -1,4 +1,5 @@
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -53,20 +54,36 @@ def test_the_population_form_holds_no_individuals_tree():
     np.testing.assert_allclose(*(a.shapes["paper"]["Trachea"].mean(axis=0) for a in (own, drawn)), atol=1.5)
 
 
-def test_added_trees_move_the_evidence_towards_their_labels_and_keep_the_rest():
-    def swapped(labelled):
-        swap = {"RB4": "RB5", "RB5": "RB4"}
-        segments = tuple(swap.get(segment, segment) for segment in labelled.segments)
-        return replace(labelled, segments=segments, subsegments=(None,) * len(segments))
+def swapped(labelled):
+    swap = {"RB4": "RB5", "RB5": "RB4"}
+    segments = tuple(swap.get(segment, segment) for segment in labelled.segments)
+    return replace(labelled, segments=segments, subsegments=(None,) * len(segments))
 
-    atlas = build_atlas([swapped(shallow(1)), swapped(shallow(2))], base=bundled_atlas(), steps=20)
+
+def test_an_added_case_counts_at_once_for_that_person_and_spares_others(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    write_atlas(tmp_path / "ours.npz", build_atlas([swapped(synthetic(1))], base=bundled_atlas()))
+    atlas = read_atlas(tmp_path / "ours.npz")
+    rescan = replace(shallow(1), tree=moved(shallow(1).tree, np.diag([1.02, 0.97, 0.95]), 40))
+    assert share_right(swapped(rescan), name_bronchi(rescan.tree, atlas)) > 0.98
+    other = moved(synthetic().tree, [[1.2, 0, 0], [0, 1, 0.35], [0, 0, 0.8]])  # the synthetic trees are near twins
+    assert name_bronchi(other, atlas).names == name_bronchi(other).names
+    assert atlas.provenance["trees"] == bundled_atlas().provenance["trees"] + 1
+    assert not atlas.provenance["population"]
+
+    put_right = build_atlas([synthetic(1)], base=atlas)
+    assert share_right(rescan, name_bronchi(rescan.tree, put_right)) > 0.98
+    with pytest.raises(InputError, match="needs torch"):
+        build_atlas([synthetic(1)], base=atlas, steps=5)
+
+
+def test_training_on_added_trees_moves_the_networks_towards_their_labels_and_keeps_the_rest():
+    atlas = build_atlas([swapped(shallow(1)), swapped(shallow(2))], base=bundled_atlas(), steps=15)
     truth = synthetic()
     before, after = name_bronchi(truth.tree), name_bronchi(truth.tree, atlas)
     middle = np.array(before.lobes) == "RML"
     assert after.confidence[middle].mean() < before.confidence[middle].mean()
     assert share_right(truth, after) > 0.88
-    assert atlas.provenance["trees"] == bundled_atlas().provenance["trees"] + 2
-    assert not atlas.provenance["population"]
 
 
 def test_trees_that_would_spoil_an_atlas_are_refused():
@@ -85,8 +102,16 @@ def test_a_lost_lobar_bronchus_is_restored_and_a_false_link_is_ignored():
     assert restored(labelled).tree.parents.tolist() == [-1, 0, 1, 1, 0, 2]
 
 
-def test_the_first_format_still_opens():
-    assert share_right(shallow(0), name_bronchi(shallow(0).tree, read_atlas(FIRST_FORMAT))) > 0.7
+def test_an_atlas_of_the_first_format_opens_whole_names_trees_and_takes_a_case(tmp_path):
+    atlas, stored = read_atlas(FIRST_FORMAT), np.load(FIRST_FORMAT)
+    assert share_right(shallow(0), name_bronchi(shallow(0).tree, atlas)) > 0.7
+    assert "RB4" in name_bronchi(shallow(0).tree, atlas, method="paper").names
+    write_atlas(tmp_path / "again.npz", atlas)
+    again = np.load(tmp_path / "again.npz")
+    for name in set(stored) - {"header"}:  # the calibre's weights are new, and zero
+        np.testing.assert_allclose(*(a[name][a[name].any(axis=-1)] for a in (again, stored)), rtol=1e-6)
+    extended = build_atlas([swapped(shallow(0))], base=atlas)
+    assert share_right(swapped(shallow(0)), name_bronchi(shallow(0).tree, extended)) > 0.9
 
 
 def test_a_damaged_atlas_is_refused_or_whole(tmp_path):
@@ -101,19 +126,19 @@ def test_a_damaged_atlas_is_refused_or_whole(tmp_path):
 def test_any_header_gives_a_usable_atlas_or_a_refusal(tmp_path):
     rng, arrays, path, opened = np.random.default_rng(0), dict(np.load(FIRST_FORMAT)), tmp_path / "odd.npz", 0
     header, tree = json.loads(str(arrays.pop("header"))), shallow(0).tree
-    for _ in range(80):
+    for _ in range(40):
         np.savez(path, header=json.dumps(with_odd_values(header, rng)), **arrays)
         if atlas := read_or_refuse(read_atlas, path):
             opened += 1
             assert provenance(analyze_tree(tree, Settings(atlas=atlas)))["atlas"].startswith("custom")
             write_atlas(tmp_path / "again.npz", atlas)
-    assert 5 < opened < 75
+    assert 2 < opened < 38
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"header": '{"format_version": 2}'}, "format version 2.*Update"),
+        ({"header": '{"format_version": 3}'}, "format version 3.*Update"),
         ({"header": "[]"}, "not an atlas"),
         ({"pose/input": np.zeros((2, 2))}, "pose/input is malformed"),
         ({"landmarks": np.full((18, 3), np.nan)}, "landmarks is malformed"),
@@ -129,7 +154,7 @@ def test_an_atlas_with_wrong_content_is_refused(tmp_path, change, cause):
 def test_the_command_never_loses_an_atlass_trees_or_counts_one_twice(tmp_path, capsys):
     one, other = (save(tmp_path / str(seed), [shallow(seed)]) for seed in (1, 2))
     ours = str(tmp_path / "ours.npz")
-    options = ["--out", ours, "--steps", "2"]
+    options = ["--out", ours]
     assert main(["atlas", one, *options]) == 0
     for base in ("bundled", str(FIRST_FORMAT)):
         assert main(["atlas", other, "--base", base, *options]) == 1

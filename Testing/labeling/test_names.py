@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from airwaytree import InputError, Tree, extract_tree, name_bronchi
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES, describe, lobe_of, parse
+from airwaytree.labeling.patterns import NOT_FOUND, UNCERTAIN
 from airwaytree.labeling.territories import territory_of
 from Testing.labeling.helpers import moved, only, share_right, stem, synthetic, within, without
 
@@ -26,6 +27,10 @@ def test_every_bronchus_of_a_deep_tree_is_named():
     assert np.mean([a == b for a, b in zip(truth.subsegments, naming.subsegments, strict=True)]) > 0.9
     assert naming.presence["RB7"] == "present"
     assert naming.notes == ()
+    assert np.isfinite(naming.stem_confidence).tolist() == [name is not None for name in naming.names]
+    assert not (naming.stem_confidence > naming.confidence).any()
+    assert naming.variants["tracheal_bronchus"] is naming.variants["RB7_not_found"] is False
+    assert sum(naming.variants[key] for key in ("RUL_trifurcation", "RB1+2_stem", "RB1+3_stem", "RB2+3_stem")) == 1
 
 
 def test_the_papers_method_places_all_20_segments():
@@ -66,7 +71,7 @@ def test_what_was_removed_is_not_named(removed):
     assert share_right(truth, naming) > 0.92
     assert not within(replace(truth, segments=tuple(naming.segments)), removed).any()
     assert naming.presence[removed] != "present"
-    assert removed in ("RMB", "LMB") or naming.presence[removed] == "not found in the segmentation"
+    assert removed in ("RMB", "LMB") or naming.presence[removed] in (NOT_FOUND, UNCERTAIN)
 
 
 @pytest.mark.parametrize("side", ["RMB", "LMB"])
@@ -119,6 +124,8 @@ def test_a_tracheal_bronchus_is_reported():
     assert naming.names[:2] == ["Trachea", "Trachea"]
     assert naming.segments[apical + 1] == "RB1"
     assert naming.presence["TB"] == "present"
+    assert naming.variants["tracheal_bronchus"]
+    assert "unusual-anatomy" in [note.flag for note in naming.notes]
     assert any("tracheal bronchus" in sentence and "not validated" in sentence for sentence in naming.pattern)
 
 

@@ -8,7 +8,7 @@ from airwaytree.labeling.training.fitting import TORCH, Sample, _stacked
 
 
 def chords(parents):
-    return Chords(np.array(parents), np.zeros((len(parents), 3)), np.zeros(3))
+    return Chords(np.array(parents), np.zeros((len(parents), 3)), np.zeros(3), np.ones(len(parents)))
 
 
 def test_kinship_counts_the_steps_up_from_each_branch():
@@ -21,12 +21,16 @@ def test_torch_on_a_padded_batch_gives_what_numpy_gives_each_tree():
     rng, weights = np.random.default_rng(0), bundled_atlas().pose
     samples = [
         Sample(
-            rng.normal(size=(1, len(parents), len(weights["input"]) - 1)), chords(parents).kinship, np.array(parents)
+            rng.normal(size=(1, len(parents), len(weights["input"]) - 1)),
+            chords(parents).kinship[None],
+            np.array(parents),
         )
         for parents in ([-1, 0, 0, 1, 1], [-1, 0, 0])
     ]
     features, kinship, _ = _stacked(samples)
-    batched = predict({name: torch.tensor(values) for name, values in weights.items()}, features[:, 0], kinship, TORCH)
+    batched = predict(
+        {name: torch.tensor(values) for name, values in weights.items()}, features[:, 0], kinship[:, 0], TORCH
+    )
     for outputs, sample in zip(batched.numpy(), samples, strict=True):
-        alone = predict(weights, sample.features, sample.kinship)[0]
+        alone = predict(weights, sample.features, sample.kinship[0])[0]
         np.testing.assert_allclose(outputs[: len(alone)], alone, atol=1e-3)

@@ -4,13 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from airwaytree import Tree, name_bronchi, write_tree
+from airwaytree import name_bronchi, write_tree
 from airwaytree.cli.main import main
 from airwaytree.labeling import orientation
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.orientation import AXES, MIRROR
 from airwaytree.tree import Note
 from Testing.labeling.helpers import moved, synthetic, without
+from Testing.labeling.not_human import random_tree, rodent_like
 
 
 def test_each_of_the_47_wrong_orientations_gets_no_names():
@@ -46,15 +47,14 @@ def test_situs_inversus_is_named_only_when_the_anatomy_bears_it_out():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_random_tree_is_not_taken_for_airways(seed):
-    rng = np.random.default_rng(seed)
-    parents, points = [-1], [np.array([[0, 0, 60.0], [0, 0, 0]])]
-    for branch in range(1, 127):
-        parents.append((branch - 1) // 2)
-        start, end = points[parents[-1]]
-        points.append(np.array([end, end + 0.6 * (end - start) + rng.normal(0, 8, 3)]))
-    naming = name_bronchi(Tree.from_branches(parents, points))
-    assert naming.withheld
+def test_what_is_no_persons_airways_gets_no_names(seed):
+    assert name_bronchi(random_tree(np.random.default_rng(seed))).withheld
+    rodent = name_bronchi(rodent_like(np.random.default_rng(seed)))
+    assert rodent.withheld
+
+
+def test_a_persons_tree_keeps_its_names_at_a_rodents_size():
+    assert name_bronchi(moved(synthetic().tree, 0.08 * np.eye(3))).names == name_bronchi(synthetic().tree).names
 
 
 def test_the_command_says_why_names_were_withheld_and_does_not_fail(tmp_path, capsys):
@@ -64,15 +64,17 @@ def test_the_command_says_why_names_were_withheld_and_does_not_fail(tmp_path, ca
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_no_name_is_sure_while_the_mirror_image_looks_likelier(seed, monkeypatch):
+def test_names_are_withheld_or_unsure_while_the_mirror_image_looks_likelier(seed, monkeypatch):
     whole = synthetic(seed)
     tree = without(whole, whole.tree.generations > 3).tree
-    assert np.nanmax(name_bronchi(tree).confidence) > SURE
+    found = name_bronchi(tree)
+    assert np.nanmax(found.confidence) > SURE
     odds = np.select([np.arange(48) == 0, np.arange(48) == 4], [3.0, 5.0], -6)  # too close to overrule the header
     monkeypatch.setattr(orientation, "uprightness", lambda pose, sketch, axes: odds[:8] if len(axes) == 8 else odds[8:])
-    naming = name_bronchi(tree)
+    assert [note.flag for note in name_bronchi(tree).notes] == ["sides-in-doubt"]
+    naming = name_bronchi(tree, pins={1: found.names[1]})
     assert not naming.withheld
-    assert np.nanmax(naming.confidence) < SURE
+    assert np.nanmax(naming.confidence[~naming.pinned]) < SURE
 
 
 @pytest.mark.parametrize("flag", ["orientation-missing", "geometry-missing"])

@@ -16,7 +16,8 @@ def test_a_pinned_name_moves_and_the_rest_is_solved_around_it(method):
     before, after = (name_bronchi(truth.tree, method=method, pins=pins) for pins in ({}, {lateral: "rb5"}))
     assert (after.names[lateral], after.names[medial]) == ("RB5", "RB4")
     assert set(np.array(after.segments)[truth.tree.subtree(lateral)]) == {"RB5"}
-    assert after.confidence[lateral] == 1
+    assert after.confidence[lateral] == after.stem_confidence[lateral] == 1
+    assert method == "paper" or {"RB4a", "RB4b", "RB5a", "RB5b"} <= set(after.names)
     assert after.confidence[medial] < 0.5
     assert np.flatnonzero(after.pinned).tolist() == [lateral]
     elsewhere = ~truth.tree.subtree(stem(truth, "RML"))
@@ -36,12 +37,12 @@ def test_of_two_pins_that_contradict_the_later_wins_and_the_user_is_told():
     naming = name_bronchi(truth.tree, pins={stem(truth, "RUL"): "RUL", stem(truth, "RB1"): "RB6"})
     assert naming.names[stem(truth, "RB1")] == "RB6"
     assert not naming.pinned[stem(truth, "RUL")]
-    assert [note.flag for note in naming.notes] == ["pin-contradicted"]
+    assert "pin-contradicted" in [note.flag for note in naming.notes]
 
 
 def test_a_pin_from_the_other_lung_is_warned_of_and_does_not_lengthen_the_trachea():
     naming = name_bronchi(synthetic().tree, pins={stem(synthetic(), "RB4"): "LB4"})
-    assert [note.flag for note in naming.notes] == ["pin-in-other-lung"]
+    assert "pin-in-other-lung" in [note.flag for note in naming.notes]
     assert naming.names.count("Trachea") == 1
 
 

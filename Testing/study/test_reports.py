@@ -88,11 +88,12 @@ def test_doubt_about_a_lobar_name_shows_in_the_report_the_flags_and_the_route(tm
     analysis = analyze_tree(trees[0])
     names = analysis.naming.names
     confidence = np.array([0.55 if name == "RML" else 0.95 for name in names])
-    analysis = replace(analysis, naming=replace(analysis.naming, confidence=confidence))
+    naming = replace(analysis.naming, confidence=confidence, stem_confidence=confidence - 0.01, doubtful=("RML",))
+    analysis = replace(analysis, naming=naming)
     write_report(tmp_path / "report.html", analysis)
     text = Page(tmp_path / "report.html").text
-    assert "Named with a confidence below 90%: RML." in text
-    assert re.search(r"right middle lobe bronchus[\d.\s]+55%", text)
+    assert "may well be wrong, the least sure first: RML." in text
+    assert re.search(r"right middle lobe bronchus[\d.\s]+54%\s*55%", text)
     assert "unsure-names" in case_row(analysis)["flags"]
     for code, doubted in (("RB4", True), ("RML", True), ("RB6", False)):
         lines = find_route(analysis, analysis.tree.points_at([0.5])[names.index(code), 0]).summary()

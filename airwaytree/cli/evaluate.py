@@ -22,6 +22,8 @@ _MEASURES = {
     "subsegment": "Branches with the right subsegment",
     "right_when_confident": f"Right, of names with confidence {SURE} or more",
     "confident_share": f"Names with confidence {SURE} or more",
+    "stem_right_when_confident": f"Right, of stems with confidence {SURE} or more",
+    "stem_confident_share": f"Stems with confidence {SURE} or more",
 }
 
 

@@ -25,6 +25,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         help="what tells left from right (default: what a tree file was made with, or else header)",
     )
     add("--height", type=finite, metavar="CM", help="the subject's height, which the paper's method scales by")
+    add("--removed-lobes", default="", metavar="LOBES", help="lobes known to be resected: RUL,RML or 'left lung'")
 
 
 def settings(arguments: argparse.Namespace) -> Settings:
@@ -38,6 +39,7 @@ def settings(arguments: argparse.Namespace) -> Settings:
         method=arguments.method,
         orientation=arguments.orientation,
         height_cm=arguments.height,
+        removed_lobes=arguments.removed_lobes,
     )
 
 

@@ -6,6 +6,7 @@ from airwaytree.labeling.labelled import LabelledTree
 from airwaytree.labeling.labeller import name_bronchi
 from airwaytree.labeling.naming import Naming
 from airwaytree.labeling.orientation import ORIENTATIONS
+from airwaytree.labeling.pins import parse_lobes
 from airwaytree.labeling.reproducibility import reproducibility
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "build_atlas",
     "bundled_atlas",
     "name_bronchi",
+    "parse_lobes",
     "read_atlas",
     "reproducibility",
     "write_atlas",

@@ -9,7 +9,7 @@ from airwaytree.arrays import Flags, Floats, Indices, Vectors, unit
 from airwaytree.graphs import follow
 from airwaytree.labeling.features import Chords, Subtrees
 from airwaytree.labeling.naming import SURE
-from airwaytree.labeling.nomenclature import BRONCHI, LOBES, lineage
+from airwaytree.labeling.nomenclature import BRONCHI, LOBES, SEGMENTS, lineage, lobe_of
 from airwaytree.labeling.territories import (
     CODES,
     NUMBER,
@@ -38,6 +38,7 @@ Codes = list[str | None]
 class Anatomy:
     tree: Tree  # in atlas space
     territories: Indices
+    lobes: Codes
     segments: Codes
     subsegments: Codes
     names: Codes
@@ -50,8 +51,9 @@ class Anatomy:
 
 def describe_anatomy(tree: Tree, pieces: Mapping[int, str], pins: Mapping[int, str], probabilities: Floats) -> Anatomy:
     territories = _territories(tree, pieces)
-    if probabilities[0, TRACHEA] > 0.5 and 0 not in pieces and 0 not in pins:
-        territories[0] = TRACHEA  # even where it runs on into the only lung
+    for branch in tree.path_to(tree.carina if tree.known_carina is not None else 0):
+        if probabilities[branch, TRACHEA] > 0.5 and branch not in pieces and branch not in pins:
+            territories[branch] = TRACHEA  # even where it leads to only one lung
     for tip in pieces.keys() - pins.keys():  # a lobe that never forks does not show which segment it runs into
         if not tree.child_counts[tip] and SEGMENT_OF[territories[tree.parents[tip]]] < 0:
             territories[tip] = NUMBER[_outermost(tree, territories, tip, ("RMB", "LMB", *LOBES, "Lingula"))]
@@ -61,8 +63,7 @@ def describe_anatomy(tree: Tree, pieces: Mapping[int, str], pins: Mapping[int, s
         for branch in np.flatnonzero(tree.subtree(stem)).tolist():
             segments[branch] = half
     subsegments = _subsegments(tree, territories, segments)
-    by_size = np.array(segments)[np.argsort(-tree.sum_over_subtrees(tree.lengths), kind="stable")]
-    found = {code: stems(tree, np.array(segments) == code) for code in dict.fromkeys(filter(None, by_size))}
+    found = {code: stems(tree, np.array(segments) == code) for code in SEGMENTS if code in segments}
 
     names = _central_names(tree, territories, [own[0] for own in found.values()])
     for branch in np.flatnonzero((territories == TRACHEA) & (probabilities[:, TRACHEA] < 0.02)).tolist():
@@ -74,7 +75,9 @@ def describe_anatomy(tree: Tree, pieces: Mapping[int, str], pins: Mapping[int, s
         names[main] = segment
         for stem in others:
             names[stem] = subsegments[stem] or segment
-    return Anatomy(tree, territories, segments, subsegments, names, found)
+    # A main bronchus that runs on into the only lobe is still mostly outside it.
+    lobes = [None if name in ("RMB", "LMB") else lobe_of(CODES[t]) for name, t in zip(names, territories, strict=True)]
+    return Anatomy(tree, territories, lobes, segments, subsegments, names, found)
 
 
 def _territories(tree: Tree, pieces: Mapping[int, str]) -> Indices:

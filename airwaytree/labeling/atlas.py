@@ -3,7 +3,7 @@
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,38 +12,45 @@ import numpy as np
 
 from airwaytree.arrays import Floats, Vectors
 from airwaytree.errors import InputError
-from airwaytree.labeling import learned, paper
-from airwaytree.labeling.features import POSE_INPUTS, TERRITORY_INPUTS
-from airwaytree.labeling.network import Weights, shapes_of
+from airwaytree.labeling import paper
+from airwaytree.labeling.features import CALIBRE_INPUTS, POSE_INPUTS, TERRITORY_INPUTS
+from airwaytree.labeling.learned import CENTRAL_BRANCHES
+from airwaytree.labeling.likeness import COMPARED
+from airwaytree.labeling.network import HEADS, Weights, shapes_of
 from airwaytree.labeling.shapes import LANDMARKS
-from airwaytree.labeling.territories import CODES, SEGMENT_NUMBERS
+from airwaytree.labeling.territories import CODES, SEGMENT_NUMBERS, STEPS
 from airwaytree.storage import replacing
 from airwaytree.treespace import splits
 
 # For each method, the bronchi that it divides, and into which parts.
-METHODS = {"default": learned.STEPS, "paper": {root: leaves for root, (leaves, _) in paper.STEPS.items()}}
-FORMAT_VERSION = 1
+METHODS = {"default": STEPS, "paper": {root: leaves for root, (leaves, _) in paper.STEPS.items()}}
+FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 500_000_000
 BUNDLED = Path(__file__).parents[1] / "data" / "atlas.npz"
 
 
 @dataclass(frozen=True, eq=False)
 class Atlas:
+    """All that naming knows of anatomy: trees to compare with, and trained networks."""
+
     shapes: dict[str, dict[str, Floats]]  # method -> bronchus -> (trees, splits, 15) the trees that its parts span
     landmarks: Vectors  # (segments, 3) define atlas space
-    pose: Weights
-    evidence: tuple[Weights, ...]
+    pose: Weights  # the network that turns a tree upright
+    evidence: tuple[Weights, ...]  # those that score each branch for each territory
     temperature: float  # calibrates the evidence
     seen: frozenset[str]  # digests of the trees that it was built from
     provenance: dict[str, Any]  # "description", "trees", "subjects", "population"
+    cases: dict[str, Floats] = field(default_factory=dict)  # individuals' trees, stacked, as `likeness.as_case` gives
 
 
 @cache
 def bundled_atlas() -> Atlas:
+    """The atlas that comes with the package. It holds no individual's tree."""
     return read_atlas(BUNDLED)
 
 
 def write_atlas(path: str | Path, atlas: Atlas) -> None:
+    """Write an .npz file, at half precision. An existing file is replaced only once the new one is whole."""
     header = {
         "format_version": FORMAT_VERSION,
         "temperature": atlas.temperature,
@@ -51,7 +58,9 @@ def write_atlas(path: str | Path, atlas: Atlas) -> None:
         "provenance": atlas.provenance,
     }
     groups = {f"shapes/{method}": shapes for method, shapes in atlas.shapes.items()}
-    groups |= {"pose": atlas.pose} | {f"evidence/{i}": weights for i, weights in enumerate(atlas.evidence)}
+    groups |= {"cases": atlas.cases, "pose": atlas.pose} | {
+        f"evidence/{i}": weights for i, weights in enumerate(atlas.evidence)
+    }
     arrays: dict[str, Any] = {
         f"{group}/{name}": values.astype(np.float16)
         for group, members in groups.items()
@@ -62,6 +71,7 @@ def write_atlas(path: str | Path, atlas: Atlas) -> None:
 
 
 def read_atlas(path: str | Path) -> Atlas:
+    """Read an atlas of this or an earlier release. Raises InputError if the file is missing, damaged or too new."""
     path = Path(path)
     if not path.is_file():
         raise InputError(f"There is no atlas file at {path}. Check the path.")
@@ -73,10 +83,10 @@ def read_atlas(path: str | Path) -> Atlas:
                 )
         with np.load(path, allow_pickle=False) as arrays:
             header = json.loads(str(arrays["header"]))
-            if header["format_version"] != FORMAT_VERSION:
+            if header["format_version"] not in range(1, FORMAT_VERSION + 1):
                 raise InputError(
-                    f"{path.name} has format version {header['format_version']!r}, and this release reads atlases of "
-                    f"version {FORMAT_VERSION}. Update AirwayTreeAnalysis."
+                    f"{path.name} has format version {header['format_version']!r}, and this release reads atlases up "
+                    f"to version {FORMAT_VERSION}. Update AirwayTreeAnalysis."
                 )
             return _assembled(header, {name: arrays[name].astype(np.float32) for name in arrays if name != "header"})
     except InputError:
@@ -105,7 +115,12 @@ def _assembled(header: dict[str, Any], arrays: dict[str, Floats]) -> Atlas:
         return arrays[name]
 
     def network(group: str, inputs: int, outputs: int) -> Weights:
-        return {name: checked(f"{group}/{name}", shape) for name, shape in shapes_of(inputs, outputs, 64, 3).items()}
+        layers = sum(name.startswith(f"{group}/") and name.endswith(".attend") for name in arrays)
+        width = HEADS * (arrays[f"{group}/input"].shape[-1] // HEADS)
+        if header["format_version"] == 1:  # its networks were not told the calibre, whose features come last
+            arrays[f"{group}/input"] = np.insert(arrays[f"{group}/input"], [-1] * CALIBRE_INPUTS, 0, axis=0)
+        shapes = shapes_of(inputs, outputs, width, layers)
+        return {name: checked(f"{group}/{name}", shape) for name, shape in shapes.items()}
 
     shapes = {
         name: {
@@ -115,6 +130,13 @@ def _assembled(header: dict[str, Any], arrays: dict[str, Floats]) -> Atlas:
         }
         for name, steps in METHODS.items()
     }
+    cases = {}
+    if "cases/branches" in arrays:
+        sizes = {whole: (len(splits(len(parts))), 3 * LANDMARKS) for whole, parts in COMPARED.items()}
+        for name, size in (sizes | {"branches": (CENTRAL_BRANCHES, 7)}).items():
+            cases[name] = checked(f"cases/{name}", (len(arrays["cases/branches"]), *size)).astype(float)
+        if not np.isin(cases["branches"][..., 6], range(len(CODES))).all():
+            raise ValueError("its cases are malformed")
     members = max(1, sum(name.startswith("evidence/") and name.endswith("/input") for name in arrays))
     provenance = dict(header["provenance"])
     if not (0 < header["temperature"] < 100 and 0 < provenance["subjects"] <= provenance["trees"] < 1e9):
@@ -127,4 +149,5 @@ def _assembled(header: dict[str, Any], arrays: dict[str, Floats]) -> Atlas:
         header["temperature"],
         frozenset(map(str, header["seen"])),
         provenance,
+        cases,
     )

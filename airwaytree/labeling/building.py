@@ -11,7 +11,9 @@ from airwaytree.arrays import Floats, Vectors
 from airwaytree.errors import InputError
 from airwaytree.labeling.atlas import METHODS, Atlas
 from airwaytree.labeling.labelled import LabelledTree, restored
-from airwaytree.labeling.orientation import Placement
+from airwaytree.labeling.labeller import central_tree
+from airwaytree.labeling.likeness import as_case
+from airwaytree.labeling.orientation import Placement, place
 from airwaytree.labeling.paper import height_scale
 from airwaytree.labeling.shapes import LANDMARKS, spanned_trees, straightened
 from airwaytree.labeling.territories import CODES, NUMBER, SEGMENT_NUMBERS, SEGMENT_OF, WITHIN, stems
@@ -19,7 +21,8 @@ from airwaytree.labeling.territories import CODES, NUMBER, SEGMENT_NUMBERS, SEGM
 if TYPE_CHECKING:
     from airwaytree.labeling.training.fitting import Trainer
 
-STEPS = 1500  # of training, for each network
+STEPS = 1800  # of training, for each network
+_FINE_TUNING_STEPS = 200
 MIN_GROUP = 5  # statistics of fewer subjects would come too close to one of them
 DRAWS = 80  # trees in a population atlas, about as many as the paper's has
 MIN_SEGMENTS = 6  # in a tree, to place it in atlas space
@@ -30,7 +33,7 @@ _IN_ORDER = ((["LMB"], ["RMB"]), (["RB6", "LB6"], ["RML", "Lingula"]), (["RBT", 
 # from its subsegments: apical and posterior, and the more medial and the more lateral anterior basal bronchus.
 _BY_CONVENTION = {"LB1+2a": "LB1", "LB1+2b": "LB2", "LB1+2c": "LB2", "LB8b": "LB7", "LB8a": "LB8"}
 
-Shapes = dict[str, dict[str, Floats]]
+Shapes = dict[str, Floats]
 Progress = Callable[[int, int, str], None]
 
 
@@ -43,9 +46,14 @@ def build_atlas(
     steps: int | None = None,
     progress: Progress = lambda *_: None,
 ) -> Atlas:
-    """An atlas of `trees`, together with all that `base` has learned if one is given.
+    """An atlas of labelled trees.
 
-    With `population`, it holds trees drawn from their statistics in place of their own.
+    trees: at least five subjects' without a `base`, and dozens for a good atlas.
+    base: an atlas to add them to. That needs no training, and so no torch.
+    population: hold trees drawn from their statistics in place of their own, so that the atlas can be shared.
+    description: where the trees came from.
+    steps: of training, for each network. With a base, the default is none.
+    progress: called with the steps done, their total and a message.
     """
     subjects = np.array([tree.person for tree in trees])
     _check(trees, len(set(subjects)), base, population)
@@ -60,30 +68,32 @@ def build_atlas(
         "paper": _gathered(map(_paper_shapes, complete), subjects, drawing),
     }
     seen = frozenset(tree.digest for tree in trees)
-    provenance = {
-        "description": description,
-        "trees": len(trees),
-        "subjects": len(set(subjects)),
-        "population": population,
-    }
     # The networks train on both forms, as users bring trees with and without their short central bronchi.
     both = [_placed(tree, landmarks) for tree in given] + placed
     if base is None:
-        networks = _trainer(both, rng, progress).from_scratch(steps or STEPS)
-        return Atlas(shapes, landmarks, *networks, seen, provenance)
-
-    known = {tree.person for tree in trees if tree.digest in base.seen}  # given again, perhaps with better labels
-    provenance = {
-        "description": description or base.provenance.get("description", ""),
-        "trees": sum(tree.digest not in base.seen for tree in trees) + base.provenance["trees"],
-        "subjects": len(set(subjects) - known) + base.provenance["subjects"],
-        "population": population and bool(base.provenance.get("population")),
-        "extended": True,
-    }
-    if steps:
-        share = (len(set(subjects)) / (len(set(subjects)) + base.provenance["subjects"])) ** 0.5
-        base = replace(base, evidence=_trainer(both, rng, progress).fine_tuned(base.evidence, steps, share))
-    return replace(base, shapes=_joined(base.shapes, shapes), seen=seen | base.seen, provenance=provenance)
+        counts = {"trees": len(trees), "subjects": len(set(subjects))}
+        provenance = {"description": description, **counts, "population": population}
+        atlas = Atlas(shapes, landmarks, *_trainer(both, rng, progress).from_scratch(steps or STEPS), seen, provenance)
+    else:
+        known = {tree.person for tree in trees if tree.digest in base.seen}  # given again, perhaps with better labels
+        provenance = {
+            "description": description or base.provenance.get("description", ""),
+            "trees": sum(tree.digest not in base.seen for tree in trees) + base.provenance["trees"],
+            "subjects": len(set(subjects) - known) + base.provenance["subjects"],
+            "population": population and bool(base.provenance.get("population")),
+            "extended": True,
+        }
+        joined = {method: _joined(base.shapes[method], shapes[method]) for method in shapes}
+        atlas = replace(base, shapes=joined, seen=seen | base.seen, provenance=provenance)
+        if steps := steps or (_FINE_TUNING_STEPS if population else 0):  # without cases, only training can keep them
+            share = (len(set(subjects)) / (len(set(subjects)) + base.provenance["subjects"])) ** 0.5
+            atlas = replace(atlas, evidence=_trainer(both, rng, progress).fine_tuned(base.evidence, steps, share))
+    if population:
+        return atlas
+    cases = [_case(tree, atlas) for tree in given]
+    return replace(
+        atlas, cases=_joined(atlas.cases, {key: np.array([case[key] for case in cases]) for key in cases[0]})
+    )
 
 
 def _check(trees: Sequence[LabelledTree], subjects: int, base: Atlas | None, population: bool) -> None:
@@ -207,10 +217,13 @@ def _gathered(
 
 
 def _joined(old: Shapes, new: Shapes) -> Shapes:
-    return {
-        method: {
-            whole: np.concatenate([shapes[whole] for shapes in (old[method], new[method]) if whole in shapes])
-            for whole in old[method] | new[method]
-        }
-        for method in old
-    }
+    return {key: np.concatenate([arrays[key] for arrays in (old, new) if key in arrays]) for key in old | new}
+
+
+def _case(labelled: LabelledTree, atlas: Atlas) -> Shapes:
+    """Placed as naming will place it, by the pose network, so that the two can be compared."""
+    central, index = central_tree(labelled.tree, [])
+    territories = np.zeros(len(central) + 1, dtype=np.intp)
+    territories[index] = labelled.territories
+    placement = place(atlas.pose, central, np.eye(3))
+    return as_case(straightened(central, placement.matrix, placement.shift), territories[:-1])

@@ -12,7 +12,7 @@ from airwaytree.tree import Tree
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-POSE_INPUTS, TERRITORY_INPUTS = 22, 77
+POSE_INPUTS, TERRITORY_INPUTS, CALIBRE_INPUTS = 26, 81, 4
 KINSHIP_STEPS = 6  # relatives that are further apart than this count alike
 
 POSE_BRANCHES = 63  # five generations, which is all that the pose network sees
@@ -33,16 +33,17 @@ class Chords:
     parents: Indices  # (B,) parents first, as in a tree
     ends: Vectors  # (B, 3)
     top: Vectors  # (3,) where the root starts
+    radii: Floats  # (B,) NaN where unknown
 
     @classmethod
     def of(cls, tree: Tree) -> "Chords":
-        return cls(tree.parents, tree.ends, tree.starts[0])
+        return cls(tree.parents, tree.ends, tree.starts[0], tree.mean_radii)
 
-    @classmethod
-    def ordered(cls, parents: Indices, ends: Vectors, top: Vectors) -> tuple["Chords", Indices]:
-        """From branches in any order, and which of them each branch of the result is."""
-        order = np.argsort(cls(parents, ends, top).depths, kind="stable")
-        return cls(np.append(np.argsort(order), -1)[parents[order]], ends[order], top), order
+    def ordered(self) -> tuple["Chords", Indices]:
+        """From branches in any order, with parents first, and which of them each new branch is."""
+        order = np.argsort(self.depths, kind="stable")
+        parents = np.append(np.argsort(order), -1)[self.parents[order]]
+        return Chords(parents, self.ends[order], self.top, self.radii[order]), order
 
     def __len__(self) -> int:
         return len(self.parents)
@@ -99,15 +100,15 @@ class Chords:
         ancestors = np.column_stack([self.ancestry[kept, 1:], np.full(len(kept), -1)])
         nearest = ancestors[np.arange(len(kept)), np.append(keep, True)[ancestors].argmax(axis=1)]
         index = np.append(np.cumsum(keep) - 1, -1)
-        return Chords(index[nearest], self.ends[kept], self.top)
+        return Chords(index[nearest], self.ends[kept], self.top, self.radii[kept])
 
     def pruned(self, keep: Flags) -> tuple["Chords", Flags]:
-        """Without the subtrees of the branches not kept, and with only children joined to their parents.
+        """Without the subtrees of the branches not kept, and with each branch that this leaves one child joined to it.
 
         Also returns which branches remain: of a joined chain, the last.
         """
         keep = self.above @ np.append(False, ~keep[1:]) == 0  # the root always stays
-        remains = keep & (np.bincount(self.parents[1:], keep[1:], len(self)) != 1)
+        remains = keep & ((np.bincount(self.parents[1:], keep[1:], len(self)) != 1) | (self.child_counts == 1))
         return self.only(remains), remains
 
     def central(self) -> "Chords":
@@ -160,6 +161,7 @@ def pose_features(chords: Chords, axes: Floats) -> Floats:
             np.log(subtrees.sizes / subtrees.sizes[0]) / 2 + 1.5,
             np.full(len(chords), np.log(len(chords)) - 3.5),
             *_topology(chords),
+            *_calibre(chords, size / 10),
         ]
     )
     turned = np.einsum("vij,bfj->vbfi", axes, vectors).reshape(len(axes), len(chords), -1)
@@ -207,9 +209,17 @@ def territory_features(chords: Chords) -> Floats:
             heading(centres - chords.ends[context]),
             place(chords.ends[context]),
         ]
-    return np.column_stack(columns)
+    return np.column_stack([*columns, *_calibre(chords, 2.0)])
 
 
 def _topology(chords: Chords) -> list[np.ndarray]:
     depths = chords.depths
     return [depths / 3 - 2.5, depths == 1, chords.child_counts == 0, chords.child_counts > 2]
+
+
+def _calibre(chords: Chords, usual_radius: float) -> list[np.ndarray]:
+    """It tells a stump from a twig, and a lobar bronchus from the segmental one in whose place it now lies."""
+    logs = np.log(chords.radii.clip(min=0.05 * usual_radius) / usual_radius)
+    widest = np.fmax.reduce(logs)
+    columns = [2 * logs, 2 * (logs - widest) + 2.5, 3 * (logs - logs[chords.parents.clip(min=0)]) + 0.8]
+    return [*np.nan_to_num(columns), np.isnan(logs)]

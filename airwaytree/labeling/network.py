@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from airwaytree.arrays import Floats
+from airwaytree.arrays import Floats, Indices
 from airwaytree.labeling.features import KINSHIP_STEPS
 
 Weights = dict[str, Floats]  # a matrix's last row is its bias
@@ -23,10 +23,10 @@ class Operations(NamedTuple):
     """The few operations that NumPy and torch spell differently."""
 
     linear: Callable[[Any, Any], Any]
+    relu: Callable[[Any], Any]
     normalise: Callable[[Any], Any]  # by the root mean square over the last axis
     concatenate: Callable[[Any, int], Any]
-    softmax: Callable[[Any], Any]  # over the last axis
-    look_up: Callable[[Any, Any], Any]  # (heads, kinds) at kinship (..., B, B) -> (..., heads, B, B)
+    attention: Callable[[Any, Any, Any], Any]  # the softmax of scores plus each head's bias for each kinship
 
 
 def softmax(scores: Floats) -> Floats:
@@ -45,9 +45,12 @@ def _normalise(x: Floats) -> Floats:
     return x / np.sqrt(np.einsum("...i,...i->...", x, x)[..., None] / x.shape[-1] + 1e-5)
 
 
-NUMPY = Operations(
-    _linear, _normalise, np.concatenate, softmax, lambda bias, kinship: bias.take(kinship, axis=1, mode="clip")
-)
+def _attention(scores: Floats, bias: Floats, kinship: Indices) -> Floats:
+    scores += bias.take(kinship, axis=1, mode="clip")
+    return softmax(scores)
+
+
+NUMPY = Operations(_linear, lambda x: np.maximum(x, 0), _normalise, np.concatenate, _attention)
 
 
 def shapes_of(inputs: int, outputs: int, width: int, layers: int) -> dict[str, tuple[int, int]]:
@@ -63,15 +66,15 @@ def shapes_of(inputs: int, outputs: int, width: int, layers: int) -> dict[str, t
 
 def predict(weights: Any, features: Any, kinship: Any, ops: Operations = NUMPY) -> Any:
     """(trees, B, outputs) from features (trees, B, inputs). Views of one tree may share one kinship (B, B)."""
-    x = ops.linear(features, weights["input"]).clip(min=0)
+    x = ops.relu(ops.linear(features, weights["input"]))
     trees, branches, width = x.shape
     for layer in range(sum(name.endswith(".attend") for name in weights)):
         normal = ops.normalise(x)
         packed = ops.linear(normal, weights[f"{layer}.attend"]).reshape(trees, branches, 3, HEADS, -1)
         queries, keys, values = packed.swapaxes(1, 3).swapaxes(0, 2).swapaxes(1, 2)  # each (trees, heads, B, -1)
         scores = ((width // HEADS) ** -0.5 * queries) @ keys.swapaxes(-1, -2)
-        scores += ops.look_up(KINSHIP_GAIN * weights[f"{layer}.kinship"], kinship)
-        attended = (ops.softmax(scores) @ values).swapaxes(1, 2).reshape(trees, branches, width)
-        mixed = ops.linear(ops.concatenate([normal, attended], -1), weights[f"{layer}.mix"]).clip(min=0)
+        shares = ops.attention(scores, KINSHIP_GAIN * weights[f"{layer}.kinship"], kinship)
+        attended = (shares @ values).swapaxes(1, 2).reshape(trees, branches, width)
+        mixed = ops.relu(ops.linear(ops.concatenate([normal, attended], -1), weights[f"{layer}.mix"]))
         x = x + ops.linear(mixed, weights[f"{layer}.update"])
     return ops.linear(ops.normalise(x), weights["output"])

@@ -18,6 +18,7 @@ AXES = AXIS_TURNS.astype(float)
 MIRROR = np.diag([-1.0, 1, 1])
 UNIT_MM = 30  # of the pose network's positions
 ORIENTATIONS = ("header", "anatomy", "situs-inversus")
+_MIRRORED = 4  # its place in AXES
 
 # In log odds. Most headers are right, so one is overruled only by clear evidence.
 _CLEAR = 4.0
@@ -35,6 +36,11 @@ _UNKNOWN = Note(
     "orientation-unknown",
     "No names were given: the file's header has no orientation, and the tree is too small to tell left from right and "
     "front from back. Save the mask with the scan's header.",
+)
+_SIDES_IN_DOUBT = Note(
+    "sides-in-doubt",
+    "No names were given: the tree looks a little more like a person's when mirrored left to right, though too little "
+    "of it is there to be sure. If the header is right, pin a main bronchus's name or state the removed lobes.",
 )
 _UNVERIFIED = Note(
     "sides-unverified",
@@ -76,8 +82,8 @@ class Orientation(NamedTuple):
     notes: tuple[Note, ...]
 
 
-def orient(pose: Weights, tree: Tree, setting: str, header_known: bool) -> Orientation | Note:
-    """How to take the tree, or the reason to withhold its names."""
+def orient(pose: Weights, tree: Tree, setting: str, header_known: bool, sides_stated: bool) -> Orientation | Note:
+    """How to take the tree, or the reason to withhold its names. A user's `sides_stated` settles a close call."""
     claimed = MIRROR if setting == "situs-inversus" else np.eye(3)
     odds = uprightness(pose, tree, AXES[:8] @ claimed)
     if odds[0] < max(odds.max(), _CLEAR):  # a permuted tree never looks clearly upright, so most skip these
@@ -97,6 +103,8 @@ def orient(pose: Weights, tree: Tree, setting: str, header_known: bool) -> Orien
     lead = odds[chosen] - np.delete(odds, chosen).max()  # over the likeliest other orientation
     if not header_known and not (both_lungs and lead > _CLEAR):
         return _UNKNOWN
+    if not chosen and odds[_MIRRORED] > odds[0] and not sides_stated:
+        return _SIDES_IN_DOUBT
     notes = [_SITUS_INVERSUS] if setting == "situs-inversus" else []
     if chosen:
         message = (
@@ -104,7 +112,7 @@ def orient(pose: Weights, tree: Tree, setting: str, header_known: bool) -> Orien
             "branching pattern, so they are swapped if the person has situs inversus."
         )
         notes.append(Note("orientation-from-anatomy", message))
-    elif not both_lungs or odds[0] - odds[4] < _CLEAR:  # AXES[4] is the mirror
+    elif not both_lungs or odds[0] - odds[_MIRRORED] < _CLEAR:
         notes.append(_UNVERIFIED)
     trust = _probability(odds[chosen] + _PRIOR_UPRIGHT) * _probability(lead + _CLEAR)
     return Orientation(axes, placement, trust, tuple(notes))

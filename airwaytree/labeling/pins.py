@@ -1,14 +1,19 @@
-"""Names that a user has fixed, as limits on what the search may do."""
+"""What a user has stated, pinned names and removed lobes, as limits on the labelling."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from airwaytree.arrays import Flags, Floats
+from airwaytree.errors import InputError
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES, lineage
-from airwaytree.labeling.territories import CODES, NUMBER, SEGMENT_NUMBERS, SEGMENT_OF, WITHIN, territory_of
+from airwaytree.labeling.territories import CODES, NUMBER, SAME_LOBE, SAME_SEGMENT, SEGMENT_OF, WITHIN, territory_of
 from airwaytree.tree import Note, Tree
 
+_LOBE_SPELLINGS = {"none": (), "right lung": LOBES[:3], "left lung": LOBES[3:]} | {
+    text: (lobe,) for lobe in LOBES for text in (lobe.casefold(), BRONCHI[lobe].full_name.removesuffix(" bronchus"))
+}
 _VARIANT_HOMES = {"RB*": "RLL", "LB*": "LLL", "TB": "Trachea"}
 
 
@@ -50,15 +55,13 @@ def redirected(probabilities: Floats, ruled_out: Flags) -> Floats:
 
     Otherwise a bronchus that has lost its name to a pin would as soon stay unnamed as take the name that was freed.
     """
-    lost = (probabilities * (ruled_out & (SEGMENT_OF >= 0))).sum(axis=1, keepdims=True)
-    lobes = WITHIN[:, [NUMBER[lobe] for lobe in LOBES]].astype(float)
-    nearness = (probabilities @ WITHIN[:, SEGMENT_NUMBERS] + 1e-3) * (
-        probabilities @ lobes @ lobes[SEGMENT_NUMBERS].T + 1e-3
-    )
-    nearness *= ~ruled_out[:, SEGMENT_NUMBERS]
-    result = probabilities * ~ruled_out
-    result[:, SEGMENT_NUMBERS] += lost * nearness / nearness.sum(axis=1, keepdims=True).clip(min=1e-12)
-    return result
+    in_segment = SEGMENT_OF >= 0
+    lost = (probabilities * (ruled_out & in_segment)).sum(axis=1, keepdims=True)
+    of_segment = probabilities @ SAME_SEGMENT + 1e-30
+    # Within a segment, the networks' slight preference for one subsegment or another still holds.
+    shares = (probabilities / of_segment + 1e-6) * (of_segment + 1e-3) * (probabilities @ SAME_LOBE + 1e-3)
+    shares *= in_segment & ~ruled_out
+    return probabilities * ~ruled_out + lost * shares / shares.sum(axis=1, keepdims=True).clip(min=1e-30)
 
 
 def _home(code: str) -> int:
@@ -71,7 +74,7 @@ def _clash(tree: Tree, branch: int, code: str, other_branch: int, other_code: st
     return other_branch in tree.path_to(branch) and _clash(tree, other_branch, other_code, branch, code)
 
 
-def wrong_side_notes(pins: dict[int, str], probabilities: Floats) -> list[Note]:
+def wrong_side_notes(pins: Mapping[int, str], probabilities: Floats) -> list[Note]:
     return [
         Note(
             "pin-in-other-lung",
@@ -81,3 +84,27 @@ def wrong_side_notes(pins: dict[int, str], probabilities: Floats) -> list[Note]:
         for pinned, found, side in (("LMB", "RMB", "right"), ("RMB", "LMB", "left"))
         if pinned in lineage(code) and probabilities[branch] @ WITHIN[:, NUMBER[found]] > 0.5
     ]
+
+
+def parse_lobes(text: str | Iterable[str]) -> tuple[str, ...]:
+    """Lobes as a user may write them, such as "RUL, RML", "left upper lobe" or "right lung", as codes in order."""
+    words = re.split(r"[,;+]|\band\b", text if isinstance(text, str) else ",".join(map(str, text)), flags=re.IGNORECASE)
+    found: set[str] = set()
+    for word in filter(None, (" ".join(word.casefold().split()) for word in words)):
+        if (
+            not (lobes := [_LOBE_SPELLINGS.get(part) for part in ([word] if word in _LOBE_SPELLINGS else word.split())])
+            or None in lobes
+        ):
+            raise InputError(f"{word!r} is not a lobe. Use {', '.join(LOBES)}, 'right lung' or 'left lung'.")
+        found.update(*filter(None, lobes))
+    if len(found) == len(LOBES):
+        raise InputError("Not all five lobes can have been removed.")
+    return tuple(lobe for lobe in LOBES if lobe in found)
+
+
+def after_removal(tree: Tree, lobes: Sequence[str]) -> Flags:
+    """(B, territories) what each branch may be, given that these lobes were removed. A tip may be one's stump."""
+    numbers = [NUMBER[lobe] for lobe in lobes]
+    allowed = np.tile(~WITHIN[:, numbers].any(axis=1), (len(tree), 1))
+    allowed[:, numbers] = tree.child_counts[:, None] == 0
+    return allowed

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Floats
+from airwaytree.arrays import Flags
 from airwaytree.errors import InputError
 from airwaytree.labeling.atlas import METHODS, Atlas
 from airwaytree.labeling.building import Progress, build_atlas
 from airwaytree.labeling.labelled import LabelledTree
 from airwaytree.labeling.labeller import name_bronchi
-from airwaytree.labeling.naming import SURE
+from airwaytree.labeling.naming import SURE, Naming
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.labeling.reproducibility import (
     labelled_branches,
@@ -56,12 +56,18 @@ def agreement(reference: LabelledTree, result: LabelledTree) -> Agreement:
 @dataclass(frozen=True, eq=False)
 class Scored:
     result: LabelledTree
-    confidence: Floats
+    naming: Naming
     agreement: Agreement
-    withheld: str | None  # why it got no names, which count as wrong
+    stem_confidence: dict[str, float]  # of each segment's main stem, as it was named
+
+    @property
+    def withheld(self) -> str | None:
+        """Why it got no names, which count as wrong."""
+        return self.naming.withheld
 
 
 def score(reference: LabelledTree, atlas: Atlas, method: str = "default") -> Scored:
+    """Name a labelled tree and compare. Raises InputError if the atlas has seen it."""
     if reference.digest in atlas.seen:
         raise InputError(
             f"The atlas was built from {reference.subject or 'this tree'}, so a score would flatter it. "
@@ -71,7 +77,11 @@ def score(reference: LabelledTree, atlas: Atlas, method: str = "default") -> Sco
     result = replace(
         reference, segments=tuple(naming.segments), subsegments=tuple(naming.subsegments), lobes=tuple(naming.lobes)
     )
-    return Scored(result, naming.confidence, agreement(reference, result), naming.withheld)
+    stems = {code: own[0] for code, own in segment_stems(result).items()}
+    # Of a chain of only children, any one may carry the name.
+    chains = reference.tree.simplified()[1]
+    known = {code: np.fmax.reduce(naming.stem_confidence[chains == chains[stem]]) for code, stem in stems.items()}
+    return Scored(result, naming, agreement(reference, result), known)
 
 
 def folds(
@@ -108,16 +118,19 @@ def cross_validate(
 
 
 def summary(scores: Sequence[Scored]) -> dict[str, float | None]:
-    """Percentages. The first three are means over trees; the last two pool all branches that were given a segment."""
+    """Percentages. The first three are means over trees; the rest pool all named branches, or segmental bronchi."""
     agreements = [scored.agreement for scored in scores]
     named = np.concatenate([np.array(scored.result.segments) != None for scored in scores])  # noqa: E711
-    confident = named & (np.concatenate([scored.confidence for scored in scores]) >= SURE)
+    confident = named & (np.concatenate([scored.naming.confidence for scored in scores]) >= SURE)
+    stems = [(s.agreement.stems.get(code, False), p >= SURE) for s in scores for code, p in s.stem_confidence.items()]
     return {
         "per_branch": _percent([a.segment.mean() for a in agreements]),
         "exact_stem": _percent([fmean(a.stems.values()) for a in agreements if a.stems]),
         "subsegment": _percent([a.subsegment.mean() for a in agreements]),
         "right_when_confident": _percent(np.concatenate([a.segment for a in agreements])[confident]),
         "confident_share": _percent(confident[named]),
+        "stem_right_when_confident": _percent([right for right, sure in stems if sure]),
+        "stem_confident_share": _percent([sure for _, sure in stems]),
     }
 
 

@@ -1,6 +1,7 @@
 """From a choice of stems to a point in tree-space: the leaf-labelled tree that the stems span."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -71,4 +72,7 @@ def straightened(tree: Tree, matrix: Floats, shift: Floats) -> Tree:
     ends = tree.ends @ matrix.T + shift
     starts = np.vstack([matrix @ tree.starts[0] + shift, ends[tree.parents[1:]]])
     radii = np.repeat(tree.mean_radii * abs(np.linalg.det(matrix)) ** (1 / 3), 2)
-    return Tree.from_arrays(tree.parents, 2 * np.arange(len(tree) + 1), np.hstack([starts, ends]).reshape(-1, 3), radii)
+    points = np.hstack([starts, ends]).reshape(-1, 3)
+    return replace(
+        Tree.from_arrays(tree.parents, 2 * np.arange(len(tree) + 1), points, radii), known_carina=tree.known_carina
+    )

@@ -11,7 +11,7 @@ import numpy as np
 
 from airwaytree.arrays import Flags
 from airwaytree.graphs import follow
-from airwaytree.labeling.nomenclature import BRONCHI, lineage
+from airwaytree.labeling.nomenclature import BRONCHI, lineage, lobe_of
 
 _UNDIVIDED = ("LB1", "LB2", "LB7", "LB8")
 _WITH_THREE_SUBSEGMENTS = ("RB6", "RB10", "LB1+2", "LB3", "LB6", "LB10")
@@ -33,13 +33,17 @@ TRACHEA = NUMBER["Trachea"]
 # WITHIN[t, u]: territory t is u or a part of it.
 WITHIN = np.array([[above in lineage(code) for above in CODES] for code in CODES])
 DEPTH = WITHIN.sum(axis=1) - 1
-PARTS = [np.flatnonzero(WITHIN[:, whole] & (DEPTH[whole] + 1 == DEPTH)).tolist() for whole in range(len(CODES))]
+IS_PART = WITHIN & (DEPTH[:, None] == DEPTH + 1)  # [t, u]: u divides into t and others
+PARTS = [np.flatnonzero(parts).tolist() for parts in IS_PART.T]
+WHOLE_OF = np.where(IS_PART.any(axis=1), IS_PART.argmax(axis=1), -1)
+STEPS = {CODES[whole]: tuple(CODES[part] for part in parts) for whole, parts in enumerate(PARTS) if parts}
 SEGMENT_NUMBERS = [number for number, code in enumerate(CODES) if BRONCHI[code].level == "segment"]
 # The segment that each territory is or lies in, or -1.
 SEGMENT_OF = np.where(
     WITHIN[:, SEGMENT_NUMBERS].any(axis=1), np.array(SEGMENT_NUMBERS)[WITHIN[:, SEGMENT_NUMBERS].argmax(axis=1)], -1
 )
-SAME_SEGMENT = SEGMENT_OF[:, None] == SEGMENT_OF
+SAME_SEGMENT = SEGMENT_OF[:, None] == SEGMENT_OF  # or both in none
+SAME_LOBE = np.array([[lobe_of(one) == lobe_of(other) for one in CODES] for other in CODES])  # likewise
 
 
 @cache

@@ -114,6 +114,7 @@ class Analysis:
             "segment": list(naming.segments),
             "subsegment": list(naming.subsegments),
             "confidence": listed(naming.confidence),
+            "stem_confidence": listed(naming.stem_confidence),
             "runner_up": list(naming.runners_up),
             "pinned": [bool(pinned) for pinned in naming.pinned],
             "rule": list(self.branch_rules()),
@@ -147,6 +148,7 @@ def analyze_tree(tree: Tree, settings: Settings = DEFAULTS, corrections: Sequenc
         pins=corrected.pins,
         orientation=orientation,
         height_cm=settings.height_cm,
+        removed_lobes=settings.removed_lobes,
     )
     return Analysis(
         settings=replace(settings, orientation=orientation),
@@ -219,9 +221,10 @@ def provenance(analysis: Analysis) -> dict[str, Any]:
     """What made a result: the version, the settings, the segmenter and the scan, the atlas and the model."""
     settings = analysis.settings
     plain = {f.name: getattr(settings, f.name) for f in fields(settings) if f.name not in ("atlas", "model")}
+    root = None if settings.root is None else [float(value) for value in settings.root]
     return {
         "version": __version__,
-        "settings": plain | {"root": None if settings.root is None else [float(value) for value in settings.root]},
+        "settings": plain | {"root": root, "removed_lobes": list(settings.removed_lobes)},
         **analysis.scan._asdict(),
         "atlas": _identify(settings.atlas or bundled_atlas(), bundled=settings.atlas is None),
         "model": _identify(analysis.model, bundled=settings.model is None),

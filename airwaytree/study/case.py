@@ -30,6 +30,7 @@ class Case:
     ct: Path | None = None  # the scan that a mask or tree was made from
     height_cm: float | None = None
     extras: tuple[tuple[str, str], ...] = ()  # its manifest's other columns, for the tables
+    removed_lobes: tuple[str, ...] = ()
     problem: str | None = None  # why it cannot be analyzed, where that is clear without opening it
 
     @cached_property
@@ -59,8 +60,13 @@ class Case:
         )
 
     def settings(self, of_study: Settings) -> Settings:
-        """The study's settings, with this case's own labels and height where it has them."""
-        return replace(of_study, labels=self.labels or of_study.labels, height_cm=self.height_cm or of_study.height_cm)
+        """The study's settings, with this case's own labels, height and removed lobes where it has them."""
+        return replace(
+            of_study,
+            labels=self.labels or of_study.labels,
+            height_cm=self.height_cm or of_study.height_cm,
+            removed_lobes=self.removed_lobes or of_study.removed_lobes,
+        )
 
 
 def name_of(path: Path) -> str:

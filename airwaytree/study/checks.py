@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI, SEGMENTS
 from airwaytree.labeling.patterns import NOT_ASSESSABLE, NOT_FOUND
 from airwaytree.morphometry.stenoses import stenosis_notes
@@ -17,6 +16,7 @@ ABOUT_INPUTS = (
     "correction-unmatched",
     "pin-contradicted",
     "pin-in-other-lung",
+    "removed-lobe-seen",
     "other-settings",
     "implausible-height",
     "geometry-missing",
@@ -34,8 +34,10 @@ def things_to_check(analysis: Analysis, lung_volume_mm3: float | None = None) ->
     notes = stenosis_notes(analysis.stenoses, analysis.tree, analysis.central_names())
     notes += [Note("names-withheld", withheld)] if withheld else []
     notes += [note for note in analysis.notes if note.flag not in ROUTINE and note.message != withheld]
-    if unsure := _unsure_names(analysis):
-        notes.append(Note("unsure-names", f"Named with a confidence below {SURE:.0%}: {', '.join(unsure)}."))
+    if doubtful := analysis.naming.doubtful:
+        notes.append(
+            Note("unsure-names", f"These names may well be wrong, the least sure first: {', '.join(doubtful)}.")
+        )
     if missing := segments_that_are(NOT_FOUND, analysis):
         message = f"Not found in the segmentation, so absent, plugged or missed: {', '.join(missing)}."
         notes.append(Note("segments-not-found", message))
@@ -49,12 +51,6 @@ def things_to_check(analysis: Analysis, lung_volume_mm3: float | None = None) ->
 
 def segments_that_are(presence: str, analysis: Analysis) -> list[str]:
     return [code for code in SEGMENTS if code not in SHARING_A_STEM and analysis.naming.presence.get(code) == presence]
-
-
-def _unsure_names(analysis: Analysis) -> list[str]:
-    """A subsegment's confidence is only that of its segment, so it is not listed."""
-    unsure = {analysis.naming.names[branch] for branch in np.flatnonzero(analysis.naming.confidence < SURE)}
-    return [code for code, bronchus in BRONCHI.items() if code in unsure and bronchus.level != "subsegment"]
 
 
 def abrupt_end_notes(analysis: Analysis) -> list[Note]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from airwaytree.errors import InputError
 from airwaytree.height import is_possible_height
+from airwaytree.labeling import parse_lobes
 from airwaytree.study.case import Case, name_of
 
 MAX_BYTES = 20_000_000
@@ -26,6 +27,7 @@ _COLUMNS = {
     "labels": ("labels", "label"),
     "lung_mask": ("lungmask", "lungs", "lungmaskpath", "lungmaskfile"),
     "height": ("height", "heightcm"),
+    "removed_lobes": ("removedlobes", "removedlobe", "resectedlobes"),
     "group": ("group",),
 }
 _SPELLINGS = {spelling: column for column, spellings in _COLUMNS.items() for spelling in spellings}
@@ -109,6 +111,11 @@ def _case(cells: dict[str, str], manifest: Path, line: int, overfull: bool) -> C
 
     height = _height_cm(cells["height"]) if "height" in cells else None
     problem, given = None, cells.get("mask") or cells.get("ct")
+    removed: tuple[str, ...] = ()
+    try:
+        removed = parse_lobes(cells.get("removed_lobes", ""))
+    except InputError as error:
+        problem = error.message
     if overfull:
         problem = "it has more cells than the header. Put quotes around any value that holds the separator."
     elif not given:
@@ -127,6 +134,7 @@ def _case(cells: dict[str, str], manifest: Path, line: int, overfull: bool) -> C
         lung_mask=beside_manifest(cells["lung_mask"]) if "lung_mask" in cells else None,
         ct=beside_manifest(cells["ct"]) if {"mask", "ct"} <= cells.keys() else None,
         height_cm=None if problem else height,
+        removed_lobes=removed,
         problem=problem and f"{manifest.name}, line {line}: {problem}",
     )
 

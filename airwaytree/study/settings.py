@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from airwaytree.errors import InputError
-from airwaytree.labeling import Atlas
+from airwaytree.labeling import Atlas, parse_lobes
 from airwaytree.rules import RuleModel
 
 Point = tuple[float, float, float]
@@ -21,8 +21,10 @@ class Settings:
     method: str = "default"  # one of labeling.METHODS
     orientation: str | None = None  # one of labeling.ORIENTATIONS; None for a tree file's own, or else "header"
     height_cm: float | None = None
+    removed_lobes: tuple[str, ...] = ()  # such as ("RUL",), where surgery is known
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "removed_lobes", parse_lobes(self.removed_lobes))
         for kind, package in (("model", "rules"), ("atlas", "labeling")):
             if isinstance(getattr(self, kind), str | Path):
                 raise InputError(f"Settings needs the {kind} itself. Read it with airwaytree.{package}.read_{kind}.")

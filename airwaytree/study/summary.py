@@ -4,7 +4,7 @@ import numpy as np
 
 from airwaytree.arrays import Flags, Floats
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES, SEGMENTS
-from airwaytree.labeling.patterns import NOT_FOUND, PRESENT
+from airwaytree.labeling.patterns import NOT_FOUND, PRESENT, REMOVED, VARIANTS
 from airwaytree.morphometry.ratios import RATIO_COLUMNS
 from airwaytree.morphometry.walls import WALL_COLUMNS
 from airwaytree.planning.segments import Territory
@@ -14,6 +14,7 @@ from airwaytree.study.checks import SHARING_A_STEM, segments_that_are, things_to
 from airwaytree.study.sources import Scan
 
 LAST_GENERATION_COLUMN = 12
+_ANSWERS = {True: "yes", False: "no", None: "unknown"}
 NOT_NAMED = "not named"
 MAIN_BRONCHI = [code for code, bronchus in BRONCHI.items() if bronchus.level != "subsegment"]
 _GENERATION_COLUMNS = [f"count_generation_{generation}" for generation in range(LAST_GENERATION_COLUMN + 1)]
@@ -22,7 +23,8 @@ _STENOSIS_COLUMNS = ["stenosis_count", "worst_stenosis_bronchus", "worst_stenosi
 _TERRITORY_COLUMNS = {f"territory_{key}": key for key in Territory._fields if key not in ("code", "lobe_borders")}
 BRONCHUS_COLUMNS = [
     *("bronchus", "full_name", "level", "presence", "stems", "generation"),
-    *("length_mm", "diameter_mm", "narrowest_diameter_mm", "confidence", "runner_up", "pinned", "forks"),
+    *("length_mm", "diameter_mm", "narrowest_diameter_mm", "confidence", "territory_confidence"),
+    *("runner_up", "pinned", "forks"),
     *(*WALL_COLUMNS, "wall_not_measured"),
     *_TERRITORY_COLUMNS,
 ]
@@ -34,12 +36,13 @@ def case_columns(rules: int) -> list[str]:
         *("reason", "flags", "total_airway_count", "terminal_count", "deepest_generation"),
         *("total_length_mm", "lumen_volume_ml", *_GENERATION_COLUMNS, *(f"count_{lobe}" for lobe in LOBES)),
         *("segments_named", "lowest_segment_confidence", "segments_not_found", "variants"),
+        *(f"variant_{variant}" for variant in VARIANTS),
         *(*_STENOSIS_COLUMNS, "pi10_mm", "pi10_airways", "pi10_not_measured"),
         *(f"diameter_{code}_mm" for code in MAIN_BRONCHI),
         *(f"rule_{rule}_share" for rule in range(rules)),
         *("typicality_log_likelihood_per_bifurcation", "lung_volume_ml", *RATIO_COLUMNS),
         *Scan._fields,
-        *("version", "labels", "method", "orientation", "height_cm", "root_ras_mm", "atlas", "model"),
+        *("version", "labels", "method", "orientation", "height_cm", "removed_lobes", "root_ras_mm", "atlas", "model"),
     ]
 
 
@@ -57,6 +60,7 @@ def case_row(analysis: Analysis, lung_volume_mm3: float | None = None) -> Row:
         ),
         "segments_not_found": "; ".join(segments_that_are(NOT_FOUND, analysis)),
         "variants": " ".join(naming.pattern),
+        **{f"variant_{variant}": _ANSWERS[found] for variant, found in naming.variants.items()},
         **_stenoses(analysis),
         "pi10_mm": _rounded(analysis.walls.pi10_mm),
         "pi10_airways": None if analysis.walls.sections.refusal else analysis.walls.pi10_airways,
@@ -69,6 +73,7 @@ def case_row(analysis: Analysis, lung_volume_mm3: float | None = None) -> Row:
         **analysis.scan._asdict(),
         "version": made_by["version"],
         **{key: made_by["settings"][key] for key in ("labels", "method", "orientation", "height_cm")},
+        "removed_lobes": "; ".join(analysis.settings.removed_lobes),
         "root_ras_mm": made_by["settings"]["root"] and "({:g}, {:g}, {:g})".format(*made_by["settings"]["root"]),
         "atlas": made_by["atlas"],
         "model": made_by["model"],
@@ -125,6 +130,7 @@ def _volume_mm3(analysis: Analysis) -> float:
 def _bronchus_row(analysis: Analysis, code: str, own: Flags) -> Row:
     tree, measures, naming = analysis.tree, analysis.branches, analysis.naming
     stems = own & ~np.append(False, own[tree.parents[1:]])
+    main = np.where(stems, tree.sum_over_subtrees(tree.lengths), -1).argmax() if stems.sum() > 1 else stems.argmax()
 
     def mean(values: Floats) -> float | None:
         measured = own & np.isfinite(values) & (tree.lengths > 0)
@@ -139,7 +145,7 @@ def _bronchus_row(analysis: Analysis, code: str, own: Flags) -> Row:
         "full_name": BRONCHI[code].full_name,
         "level": BRONCHI[code].level,
         "presence": PRESENT
-        if own.any()
+        if own.any() and naming.presence.get(code) != REMOVED
         else NOT_NAMED
         if code in SHARING_A_STEM
         else naming.presence.get(code, NOT_NAMED),
@@ -148,7 +154,8 @@ def _bronchus_row(analysis: Analysis, code: str, own: Flags) -> Row:
         "length_mm": _rounded(tree.lengths[own].sum()) if own.any() else None,
         "diameter_mm": mean(measures.diameters),
         "narrowest_diameter_mm": _rounded(np.fmin.reduce(measures.narrowest[own], initial=np.nan)),
-        "confidence": _rounded(np.fmin.reduce(naming.confidence[own], initial=np.nan), 4),
+        "confidence": _rounded(naming.stem_confidence[main], 4) if own.any() else None,
+        "territory_confidence": _rounded(np.fmin.reduce(naming.confidence[own], initial=np.nan), 4),
         "runner_up": next(filter(None, (naming.runners_up[branch] for branch in np.flatnonzero(stems))), None),
         "pinned": bool(np.asarray(naming.pinned)[own].any()),
         "forks": bool((tree.child_counts[own] > 1).any()) if own.any() else None,

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from airwaytree.labeling.nomenclature import LOBES
 from airwaytree.study.case import stored_measure
 from airwaytree.study.corrections import applied_corrections, check_names, deletions_behind, read_corrections
 from airwaytree.study.folder import CORRECTIONS, ResultFolder
@@ -40,6 +41,7 @@ def settings_for(stored: StoredTree, given: Settings) -> Settings:
         given,
         orientation=given.orientation or str(earlier.get("orientation") or "") or None,
         height_cm=given.height_cm or stored_measure(earlier, "height_cm"),
+        removed_lobes=given.removed_lobes or tuple(lobe for lobe in LOBES if lobe in str(earlier.get("removed_lobes"))),
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from airwaytree import Tree, geodesic_distance
-from airwaytree.labeling import learned, paper
+from airwaytree.labeling import paper
 from airwaytree.labeling.shapes import Spanner
 from airwaytree.labeling.territories import CODES
 from airwaytree.treespace import splits
@@ -56,12 +56,3 @@ def test_a_step_of_the_papers_search_equals_brute_force(seed):
 
     shapes = np.array([[known.get(split, np.zeros(15)) for split in splits(3)] for known in atlas])
     assert paper.label_step(Spanner(tree), [0], parts, 3, shapes, np.zeros((len(tree), len(CODES)), bool)) == backtraced
-
-
-def test_evidence_can_leave_a_part_out_or_give_it_two_stems():
-    tree = binary_tree(np.random.default_rng(0), size=7)
-    truth = ["RUL", "RUL", "RUL", "RB1", "RB2", "RB2", "RB3"]
-    evidence = 1.0 * (np.array(truth)[:, None] == CODES)
-    assert learned.label_tree(tree, evidence, {}, evidence < 0) == {3: "RB1", 4: "RB2", 5: "RB2", 6: "RB3"}
-    evidence[[2, 6]] = evidence[5]
-    assert set(learned.label_tree(tree, evidence, {}, evidence < 0).values()) == {"RB1", "RB2"}

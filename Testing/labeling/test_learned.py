@@ -1,0 +1,52 @@
+from itertools import product
+
+import numpy as np
+import pytest
+
+from airwaytree import Tree
+from airwaytree.labeling import learned
+from airwaytree.labeling.territories import CODES, NUMBER, WITHIN, enclosing
+
+FEW = np.array([NUMBER[code] for code in ("RUL", "RB1", "RB2", "RB3", "RB1a")])
+
+
+def tree_of(parents):
+    return Tree.from_branches(parents, [[[0, 0, 0], [0, 0, 1 + branch]] for branch in range(len(parents))])
+
+
+def is_valid(tree, labels):
+    inside = WITHIN[labels[1:], labels[tree.parents[1:]]].all()
+    return inside and all(
+        labels[fork] == enclosing(np.isin(np.arange(len(CODES)), labels[tree.children[fork]]))
+        for fork in np.flatnonzero(tree.child_counts > 1)
+    )
+
+
+@pytest.mark.parametrize("parents", [[-1, 0, 0, 1, 1], [-1, 0, 1, 1, 1], [-1, 0, 0, 2, 3]])
+def test_marginals_equal_sums_over_every_valid_labelling(parents):
+    tree, rng = tree_of(parents), np.random.default_rng(0)
+    potentials = np.full((len(tree), len(CODES)), -40.0)
+    potentials[:, FEW] = rng.normal(0, 1.5, (len(tree), len(FEW)))
+    valid = np.array([labels for labels in product(FEW, repeat=len(tree)) if is_valid(tree, np.array(labels))])
+    weights = np.exp(potentials[np.arange(len(tree)), valid].sum(axis=1))
+    weights /= weights.sum()
+    found = learned.marginals(tree, potentials)
+    np.testing.assert_allclose(found, np.tensordot(weights, valid[..., None] == np.arange(len(CODES)), 1), atol=1e-4)
+
+    inside = WITHIN[valid, NUMBER["RB1"]]
+    branches = np.arange(1, len(tree))
+    any_stem, main = learned.stem_probabilities(tree, found, branches, np.full(len(branches), NUMBER["RB1"]))
+    np.testing.assert_allclose(any_stem, weights @ (inside[:, 1:] & ~inside[:, parents[1:]]), atol=1e-4)
+    largest = np.where(inside, tree.sum_over_subtrees(tree.lengths), 0).argmax(axis=1)
+    np.testing.assert_allclose(main, weights @ (largest[:, None] == branches), atol=0.15)  # it assumes independence
+
+
+def test_a_segment_can_be_left_out_or_have_two_stems():
+    tree = tree_of([-1, 0, 0, 1, 1, 2, 2])
+
+    def labels(truth):
+        certain = 1.0 * (np.array(truth)[:, None] == CODES)
+        return learned.label_tree(tree, learned.marginals(tree, learned.potentials(certain)), 0 * certain)
+
+    assert labels(["RUL", "RUL", "RUL", "RB1", "RB2", "RB2", "RB3"]) == {3: "RB1", 4: "RB2", 5: "RB2", 6: "RB3"}
+    assert labels(["RUL", "RUL", "RB2", "RB1", "RB2", "RB2", "RB2"]) == {3: "RB1", 4: "RB2", 5: "RB2", 6: "RB2"}
