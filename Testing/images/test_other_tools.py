@@ -225,3 +225,11 @@ def test_real_files(real_data, names, branches, diameter_mm, volume_ml):
         row = case_row(analyze(real_data / "other-tools" / name))
         found = [row[key] for key in ("total_airway_count", "diameter_Trachea_mm", "lumen_volume_ml", "segments_named")]
         assert found == pytest.approx([branches, diameter_mm, volume_ml, 18], rel=0.03), name
+
+
+@pytest.mark.parametrize("name", ["Leak", "Not airway", "non_airway", "Left out of the tree"])
+def test_what_a_user_set_apart_is_not_taken_for_ours(tmp_path, name):
+    mask, path = read_mask(sitk.GetImageFromArray(ARRAY)), tmp_path / "a.seg.nrrd"
+    values = np.arange(len(mask)) % 2 + 1
+    write_segmentation(path, mask, values, [Segment(1, "airway", (1, 1, 1)), Segment(2, name, (1, 1, 1))])
+    assert len(read_mask(path)) == (values == 1).sum()

@@ -34,7 +34,7 @@ _AIRWAY = re.compile(r"air[ _-]?way|trache|bronch(?!ial[ _-](arter|vein))", re.I
 _BRONCHUS_CODE = re.compile(
     r"([RL]B[\d*]|[RL][UML][LB]\b|BI\b|.*(lingula|segment\b|basal|division|unnamed))", re.IGNORECASE
 )
-_NOT_LUMEN = re.compile(r"wall|node|cartilage|tumou?r|stent|tube", re.IGNORECASE)
+_NOT_LUMEN = re.compile(r"wall|node|cartilage|tumou?r|stent|tube|\bno[nt](\b|_)", re.IGNORECASE)
 _LUNG = re.compile(r"lung|lobe|^[lr][uml]l$", re.IGNORECASE)
 _NOT_LUNG = re.compile(r"air ?way|bronch|trache|vessel|arter|vein|nodule|tumou?r|liver", re.IGNORECASE)
 _RANGE = re.compile(r"\s*(\d{1,18})\s*(?:(-)\s*(\d{1,18})?\s*)?")
