@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -46,7 +47,7 @@ def test_a_lobe_mask_is_kept_to_the_voxel_whatever_its_labels(labels):
 
 def test_other_labels_are_not_taken_for_lobes():
     sides = np.array([0, 2, 2, 2, 1, 1])[chest().lobes]
-    tumour = np.linalg.norm(chest().points - chest().points[chest().lobes == 5].mean(axis=0), axis=-1) < 15
+    tumour = np.linalg.norm(chest().points - chest().points[chest().lobes == 5].mean(axis=0), axis=-1) < 28
     trachea = np.linalg.norm(chest().points - analysis().tree.ends[0], axis=-1) < 8
     analyzed = with_lungs(np.where(tumour, 3, np.where(trachea, 4, sides)))
     assert {row.lobe_borders for row in rows(analyzed).values()} == {"airways"}
@@ -61,7 +62,7 @@ def test_a_missing_bronchus_gets_no_territory_and_inflates_no_other(missing):
     assert not np.isin(painted(lacking), [VALUES[code] for code in gone]).any()
     assert {rows(lacking)[code][1] for code in gone} == {"bronchus not found"}
     given = {code: row.volume_ml for code, row in rows(lacking).items() if row.volume_ml}
-    assert len(given) >= 8
+    assert len(given) >= 7
     assert given == pytest.approx({code: whole[code].volume_ml for code in given}, rel=0.1)
     assert "lung-segments-incomplete" in dict(lacking.lung_segments.notes)
 
@@ -72,12 +73,26 @@ def test_a_lobe_mask_shows_a_lobe_whose_bronchus_is_blocked():
     assert (found["RB4"].volume_ml, found["RB5"].volume_ml) == (None, None)
 
 
+def test_the_soft_edge_of_a_resampled_mask_is_no_lobe():
+    image = sitk.Cast(chest().image(chest().segments > 0), sitk.sitkFloat32)
+    image = sitk.Resample(image, sitk.TranslationTransform(3, (1, 1, 1)), sitk.sitkLinear)
+    assert {row.lobe_borders for row in rows(replace(analysis(), lungs=Lungs.read(image))).values()} == {"airways"}
+
+
 def test_after_a_lobectomy_the_other_lobes_fill_the_lung():
     lacking, left_over = analysis("RUL"), chest().lobes * (chest().lobes != 1)
     for values in (left_over, left_over > 0):
         divided = divide_lungs(chest().lungs(values), lacking.tree, lacking.naming, removed_lobes=["RUL"])
         assert (LOBE_NUMBERS[divided.values_at(chest().points)] == left_over)[left_over > 0].mean() > 0.94
         assert [row.code for row in divided.territories if not row.volume_ml] == ["RUL", "RB1", "RB2", "RB3"]
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_lobe_that_the_mask_leaves_out_takes_no_lung_from_its_neighbours(labelled):
+    aerated = chest().lobes * (chest().lobes != 2)
+    analyzed = with_lungs(aerated if labelled else aerated > 0)
+    assert rows(analyzed)["RML"].status == "not in the lung mask"
+    assert agreement(LOBE_NUMBERS[painted(analyzed)], aerated) > (0.9999 if labelled else 0.94)
 
 
 def test_segments_that_the_scan_cuts_off_get_no_volume():

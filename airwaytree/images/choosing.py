@@ -84,7 +84,7 @@ class LabelImage:
         if self.lung_segments:
             return list(filter(len, map(self.mask_of, self.lung_segments)))
         starts, stops, values = self._runs(0)
-        labels = np.rint(values).clip(min=values > 0)
+        labels = np.where(values == np.rint(values), values, 0.5 * np.sign(values))  # a resampled edge is no one label
         used = np.unique(labels[labels > 0])[:MOST_LABELS_LISTED]
         return [self.grid.with_runs(starts[labels == label], stops[labels == label]) for label in used]
 

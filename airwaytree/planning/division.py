@@ -1,19 +1,19 @@
 """Divides the lungs among the named bronchi: into sides, then lobes, then segments."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from airwaytree.arrays import Flags, Floats, Indices, Vectors
+from airwaytree.arrays import Flags, Floats, Vectors
 from airwaytree.images import CT, Lungs, Mask
 from airwaytree.images.runs import ValueRuns
 from airwaytree.labeling import Naming
-from airwaytree.labeling.nomenclature import VALUES, lineage, lobe_of
+from airwaytree.labeling.nomenclature import LOBES, VALUES, lineage, lobe_of
 from airwaytree.labeling.territories import CODES, territory_of
 from airwaytree.planning import supply
 from airwaytree.planning.cells import Cells
+from airwaytree.planning.doubts import Doubts
 from airwaytree.planning.fissures import FISSURES, find_fissure, towards_fissure
 from airwaytree.planning.parts import lobes_of_parts, right_cells
 from airwaytree.planning.segments import (
@@ -25,11 +25,12 @@ from airwaytree.planning.segments import (
     Territory,
     measure_territories,
 )
-from airwaytree.planning.supply import OF_SIDE, SIDES
+from airwaytree.planning.supply import OF_SIDE, SIDES, TERRITORIES
 from airwaytree.tree import Note, Tree
 
-MOST_IN_DOUBT = 0.03  # of a territory; with more to swap with another lobe's missing bronchus, it gets no figures
 SURE_LOG_ODDS = 4.0  # past this a cell is simply inside its territory, and its score no longer moves a border
+LEAST_JUDGED_POINTS = 15  # of a lobe's segmental bronchi; the first of them may lie in the hilum, outside any mask
+LEAST_IN_THE_LUNG = 0.4
 AIRWAY_LABEL = 0.05  # a label that holds the carina and is less than this share of the mask is the airway's
 
 
@@ -39,6 +40,7 @@ class _Lung:
 
     side: str
     parts: list[Flags]  # its cells in each part of the mask
+    filled: list[float]  # each part's voxels a cell, which are few if it is a thin rim
     cells: Flags  # all of them
     centres: Vectors  # (N, 3) of those cells
     segments: list[str]
@@ -55,40 +57,6 @@ class _Lung:
     def total(self, lobes: Collection[str]) -> Floats:
         """(N,) the score of these lobes together."""
         return _total(self.scores[self.within(lobes)])
-
-
-@dataclass
-class _Doubts:
-    """Each territory's cells, and how many it is expected to have swapped with each that has no bronchus."""
-
-    found: set[str]
-    sizes: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    swapped: defaultdict[tuple[str, str], float] = field(default_factory=lambda: defaultdict(float))
-
-    def add(self, codes: list[str], scores: Floats, winners: Indices) -> None:
-        won = (winners == np.arange(len(codes))[:, None]).astype(np.float32)
-        confusion = won @ np.exp(scores - _total(scores)).T
-        for row, code in enumerate(codes):
-            self.sizes[code] += float(won[row].sum())
-            for column, other in enumerate(codes):
-                if code in self.found and other not in self.found:
-                    missing = other if lobe_of(other) in self.found else str(lobe_of(other))
-                    self.swapped[code, missing] += float(confusion[row, column] + confusion[column, row])
-
-    def too_great(self) -> dict[str, list[str]]:
-        """The territories whose size is open, each with the missing ones that are most to blame.
-
-        A segment's is open whenever another of its lobe is missing. Segments vary so much that one which the model puts
-        far away may be the next neighbour.
-        """
-        found = {}
-        for code, size in self.sizes.items():
-            rivals = {missing: cells for (one, missing), cells in self.swapped.items() if one == code}
-            if siblings := [one for one in rivals if lobe_of(one) == lobe_of(code)]:
-                found[code] = siblings
-            elif sum(rivals.values()) > MOST_IN_DOUBT * size:
-                found[code] = [one for one, cells in rivals.items() if cells >= max(rivals.values()) / 5]
-        return found
 
 
 def divide_lungs(
@@ -108,22 +76,25 @@ def divide_lungs(
     least = AIRWAY_LABEL * lungs.mask.volume_mm3
     parts = [part for part in lungs.parts if len(part) and not (part.volume_mm3 < least and part.contains(carina))]
     cells = Cells.over(lungs.mask)
-    gone = set(removed_lobes) - found
+    removed = set(removed_lobes) - found
+    gone = removed | _airless(cells, lungs.mask, bronchi)
     sides = list(_sides(cells, parts, bronchi, carina, naming.axes, gone))
 
-    borders: dict[str, str] = {}
+    borders, settled = dict[str, str](), set[str]()
     fissures: list[Floats] = [np.empty((0, 4))]
     for lung in sides:
         lung.given = _given_lobes(lung, cells, bronchi)
         seen = [] if lung.given else _follow_fissures(lung, cells, ct, lungs.fissures)
         borders |= dict.fromkeys(lung.lobes, LOBE_MASK if lung.given else BY_FISSURES if seen else AIRWAYS)
+        if lung.given or len(seen) == len(lung.lobes) - 1:
+            settled |= set(lung.lobes) if set(lung.lobes) <= found else set(lung.given.values())
         found |= set(lung.given.values())  # a lobe mask shows a lobe even if its bronchus is blocked
         fissures += seen
 
-    doubts, astray = _Doubts(found), _astray(parts, sides, bronchi)
+    doubts, astray = Doubts(found), _astray(parts, sides, bronchi)
     runs = _in_order([_painted(cells, part, number, sides, doubts) for number, part in enumerate(parts)])
     unsure = {*astray, *(CODES[territory_of(code)] for code in getattr(naming, "doubtful", ()))}
-    rows = measure_territories(lungs, runs, ct, found, borders, doubts.too_great(), unsure, gone)
+    rows = measure_territories(lungs, runs, ct, found, borders, doubts.open_sizes(settled), unsure, removed)
     return LungSegments(lungs.mask, runs, rows, np.vstack(fissures), tuple(astray), _notes(rows, astray))
 
 
@@ -131,6 +102,19 @@ def branch_territories(naming: Naming) -> list[str | None]:
     """Per branch, the smallest territory that it lies in, down to the segments."""
     levels = zip(naming.segments, naming.names, naming.lobes, strict=True)
     return [CODES[territory_of(code)] if (code := segment or name or lobe) else None for segment, name, lobe in levels]
+
+
+def _airless(cells: Cells, lungs: Mask, bronchi: dict[str, Vectors]) -> set[str]:
+    """The lobes whose segmental bronchi run outside the mask, as in a collapsed or consolidated lobe."""
+    inside = cells.touched_by(lungs)
+    airless = set()
+    for lobe in LOBES:
+        points = _points_of(bronchi, [code for code in TERRITORIES if lobe_of(code) == lobe])
+        if len(points) >= LEAST_JUDGED_POINTS:
+            outer = points[np.argsort(np.linalg.norm(points - points[0], axis=1))[len(points) // 2 :]]
+            if cells.at(inside, outer).mean() < LEAST_IN_THE_LUNG:
+                airless.add(lobe)
+    return airless
 
 
 def _sides(
@@ -141,6 +125,7 @@ def _sides(
     rightward = slopes[3] + sum(map(np.multiply, np.indices(cells.shape, sparse=True), slopes))
     peripheral = [_points_of(bronchi, OF_SIDE[side]) for side in SIDES]
     touched = [cells.touched_by(part) for part in parts]
+    filled = [len(part) / np.count_nonzero(own) for part, own in zip(parts, touched, strict=True)]
     on_right = [right_cells(cells, part, rightward, peripheral) for part in touched]
     upright: dict[str, Vectors] = {code: (points - carina) @ axes.T for code, points in bronchi.items()}
     for side, segments in OF_SIDE.items():
@@ -152,7 +137,7 @@ def _sides(
             points = (centres - carina) @ axes.T
             evidence = supply.evidence(points, points, upright, side)
             scores = supply.scores(evidence, side, supply.bundled_weights(), usual_places=bool(kept.all()))
-            yield _Lung(side, own, chosen, centres, np.array(segments)[kept].tolist(), scores[kept])
+            yield _Lung(side, own, filled, chosen, centres, np.array(segments)[kept].tolist(), scores[kept])
 
 
 def _points_of(bronchi: dict[str, Vectors], codes: Collection[str]) -> Vectors:
@@ -171,7 +156,7 @@ def _given_lobes(lung: _Lung, cells: Cells, bronchi: dict[str, Vectors]) -> dict
         return {}
     chances = np.array([lung.within([lobe]) for lobe in lung.lobes]) @ np.exp(lung.scores - _total(lung.scores))
     points = [_points_of(bronchi, [code for code in bronchi if lobe_of(code) == lobe]) for lobe in lung.lobes]
-    expected = np.array([chances[:, parts[number][lung.cells]].sum(axis=1) for number in numbers])
+    expected = np.array([chances[:, parts[number][lung.cells]].sum(axis=1) * lung.filled[number] for number in numbers])
     held = np.array([[cells.at(parts[number], own).sum() for own in points] for number in numbers])
     return {numbers[part]: lung.lobes[lobe] for part, lobe in lobes_of_parts(expected, held).items()}
 
@@ -197,7 +182,7 @@ def _follow_fissures(lung: _Lung, cells: Cells, ct: CT | None, remembered: Float
     return seen
 
 
-def _painted(cells: Cells, part: Mask, number: int, sides: list[_Lung], doubts: _Doubts) -> ValueRuns:
+def _painted(cells: Cells, part: Mask, number: int, sides: list[_Lung], doubts: Doubts) -> ValueRuns:
     touched, strengths = cells.touched_by(part), {}
     for lung in sides:
         if (own := lung.parts[number]).any():
@@ -207,7 +192,7 @@ def _painted(cells: Cells, part: Mask, number: int, sides: list[_Lung], doubts: 
     return cells.painted(part, touched, strengths)
 
 
-def _strengths(lung: _Lung, chosen: Flags, lobe: str | None, doubts: _Doubts) -> dict[str, Floats]:
+def _strengths(lung: _Lung, chosen: Flags, lobe: str | None, doubts: Doubts) -> dict[str, Floats]:
     """How firmly each territory holds each chosen cell. The lobe is settled first, and the segment within it.
 
     Where a bronchus was not found, its place goes under the code of its lobe, or else of its side.
@@ -219,8 +204,7 @@ def _strengths(lung: _Lung, chosen: Flags, lobe: str | None, doubts: _Doubts) ->
     lobe_leads, leads = _leads(of_lobes), np.empty_like(scores)
     for member, lobe_lead in zip(members, lobe_leads, strict=True):
         leads[member] = np.minimum(_leads(scores[member]), lobe_lead)
-    doubts.add(lobes, of_lobes, lobe_leads.argmax(axis=0))
-    doubts.add(segments.tolist(), scores, leads.argmax(axis=0))
+    doubts.add(segments.tolist(), np.exp(scores - _total(scores)), leads.argmax(axis=0))
 
     strengths: dict[str, Floats] = {}
     for segment, lead in zip(segments.tolist(), leads, strict=True):

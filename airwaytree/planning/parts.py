@@ -14,6 +14,7 @@ LEAST_CORE = 0.02  # of the largest; what else survives an erosion is a crumb
 # Shares of a lung, around the 5% to 72% of the lobes in 27 real lobe masks. Labels outside them may be a lung and a
 # tumour, so they are lobes only if the lobes' bronchi are in them.
 LOBE_SHARES = (0.03, 0.85)
+WITHIN_A_LOBE = 0.75  # a further label with this much in one lobe, such as the lingula, is a part of that lobe
 
 
 def right_cells(cells: Cells, part: Flags, rightward: Floats, bronchi: Sequence[Vectors]) -> Flags:
@@ -65,7 +66,7 @@ def lobes_of_parts(expected: Floats, bronchi: Floats) -> dict[int, int]:
     """For one lung, the lobe that each part is. It is empty unless the parts are that lung's lobes.
 
     Args:
-        expected: (parts, lobes) how many of a part's cells each lobe would get from the airways alone.
+        expected: (parts, lobes) how many of a part's voxels each lobe would get from the airways alone.
         bronchi: (parts, lobes) how much of each lobe's bronchi lies in a part.
     """
     from scipy.optimize import linear_sum_assignment
@@ -79,7 +80,10 @@ def lobes_of_parts(expected: Floats, bronchi: Floats) -> dict[int, int]:
             continue
         parts, columns = linear_sum_assignment((shares + holds / 2)[:, lobes], maximize=True)
         pairs = parts, lobes[columns]
-        if ((LOBE_SHARES[0] < sizes[parts]) & (sizes[parts] < LOBE_SHARES[1]) | (holds[pairs] > 0.5)).all():
-            further = dict(enumerate(lobes[expected[:, lobes].argmax(axis=1)].tolist()))  # such as the lingula
+        own_bronchi, large = holds[pairs] > 0.5, sizes[parts] > LOBE_SHARES[0]
+        if own_bronchi.all() or ((own_bronchi | large).all() and sizes.max() < LOBE_SHARES[1]):
+            likeliest = lobes[expected[:, lobes].argmax(axis=1)].tolist()
+            within_one = np.flatnonzero(expected.max(axis=1) > WITHIN_A_LOBE * expected.sum(axis=1)).tolist()
+            further = {part: likeliest[part] for part in within_one}
             return further | dict(zip(parts.tolist(), pairs[1].tolist(), strict=True))
     return {}
