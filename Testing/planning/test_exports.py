@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 import subprocess
@@ -11,8 +12,11 @@ from scipy import ndimage
 
 from airwaytree.cli.main import main
 from airwaytree.images import Lungs, Mask, Segment, rasterise, read_lungs, read_mask
+from airwaytree.images.dicom_seg import write_dicom_seg
+from airwaytree.images.series import find_series
 from airwaytree.images.streams import NO_ORIENTATION
 from airwaytree.images.surfaces import write_surface
+from airwaytree.planning.segments import lung_segment
 from airwaytree.study import analyze
 from Testing.images.dicom_files import ct_slices, write_slices
 from Testing.planning.chest import analysis, chest
@@ -75,6 +79,47 @@ def test_dcmqi_reads_a_dicom_seg_back_onto_the_cts_grid(study, tmp_path):
     of_lungs = sum(expected[expected == name].size for name in names.values() if name.startswith("Lung"))
     assert len(read_lungs(tmp_path / "seg.dcm")) == pytest.approx(of_lungs, rel=1e-3)
     assert len(read_mask(tmp_path / "seg.dcm")) == pytest.approx((expected != "").sum() - of_lungs, rel=1e-2)
+
+
+@pytest.mark.parametrize("form", ["tilted", "sagittal", "multi-frame"])
+def test_a_seg_lies_on_the_slices_of_any_series(tmp_path, form):
+    ijk_to_ras = np.array([[-0.7, 0, 0, 20], [0, -0.9, 0.4 * (form == "tilted"), -30], [0, 0, 1.5, 100], [0, 0, 0, 1]])
+    ijk_to_ras = ijk_to_ras[[2, 0, 1, 3]] if form == "sagittal" else ijk_to_ras
+    inside = np.random.default_rng(0).random((12, 16, 24)) < 0.3
+    slices = ct_slices(
+        np.where(inside, -1000, 0), ijk_to_ras, PatientName="Müller^Zoë", SpecificCharacterSet="ISO_IR 100"
+    )
+    (series,) = find_series(
+        write_slices(tmp_path / "ct", [multi_frame(slices[::-1])] if form == "multi-frame" else slices)
+    )
+    changes = np.flatnonzero(np.diff(inside.ravel(), prepend=False, append=False))
+    mask = Mask("mask", (24, 16, 12), ijk_to_ras, changes[::2], changes[1::2])
+    write_dicom_seg(tmp_path / "seg.dcm", series, {lung_segment("RB6"): mask})
+    read = read_lungs(tmp_path / "seg.dcm")
+    assert len(read) == len(mask) and read.contains(mask.ijk.T @ ijk_to_ras[:3, :3].T + ijk_to_ras[:3, 3]).all()
+    assert pydicom.dcmread(tmp_path / "seg.dcm").PatientName == "Müller^Zoë"
+
+
+def multi_frame(slices):
+    def group(dataset, **sequences):
+        item = pydicom.Dataset()
+        for sequence, keywords in sequences.items():
+            setattr(item, sequence, [pydicom.Dataset({dataset[key].tag: dataset[key] for key in keywords.split()})])
+        return item
+
+    whole = copy.deepcopy(slices[0])
+    whole.set_pixel_data(np.array([one.pixel_array for one in slices]), "MONOCHROME2", 16)
+    whole.SOPClassUID = whole.file_meta.MediaStorageSOPClassUID = pydicom.uid.EnhancedCTImageStorage
+    shared = {
+        "PixelMeasuresSequence": "PixelSpacing SliceThickness",
+        "PlaneOrientationSequence": "ImageOrientationPatient",
+    }
+    whole.SharedFunctionalGroupsSequence = [group(whole, **shared)]
+    whole.PerFrameFunctionalGroupsSequence = [
+        group(one, PlanePositionSequence="ImagePositionPatient") for one in slices
+    ]
+    del whole.ImagePositionPatient, whole.ImageOrientationPatient
+    return whole
 
 
 @pytest.mark.parametrize("name", ["a.stl", "a.obj"])

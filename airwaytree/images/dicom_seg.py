@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from airwaytree import __version__
 from airwaytree.errors import InputError
 from airwaytree.images.ct import CT
-from airwaytree.images.dicom import Frame, frames_of, normal_of
+from airwaytree.images.dicom import Frame, frames_of, normal_of, refusing_bad_dicom
 from airwaytree.images.mask import LPS_FROM_RAS, Mask
 from airwaytree.images.series import Series, find_series
 from airwaytree.images.streams import affine
@@ -69,8 +68,7 @@ def write_dicom_seg(path: Path, series: Series, *layers: Mapping[Segment, Mask])
                 f"{series.source} lacks the UIDs that a SEG refers to. Anonymise it in a way that keeps them."
             )
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they quote the patient's name if it is not in DICOM's form
+    with refusing_bad_dicom(series.source):
         seg = hd.seg.Segmentation(
             source_images=[dataset for _, dataset in sources],
             pixel_array=numbers,
@@ -86,12 +84,14 @@ def write_dicom_seg(path: Path, series: Series, *layers: Mapping[Segment, Mask])
             device_serial_number="none",
             series_description=f"{PROGRAM}, for research only",
         )
-        with replacing(path) as scratch:
-            seg.save_as(scratch)
+    with replacing(path) as scratch, warnings.catch_warnings(action="ignore"):  # they may quote the patient's name
+        seg.save_as(scratch)
 
 
 def _on_frames(masks: Mapping[Segment, Mask], frames: list[Frame], size: tuple[int, int]) -> np.ndarray:
     """[frame, row, column] the nearest voxel's value. Each frame has its own position, so slices may be uneven."""
+    from scipy import ndimage
+
     values, ijk_to_ras = label_array(masks)
     planes = np.zeros((len(frames), 1, *size[::-1]), np.uint8)
     for plane, frame in zip(planes, frames, strict=True):

@@ -93,7 +93,7 @@ def divide_lungs(
 
     doubts, astray = Doubts(found), _astray(parts, sides, bronchi)
     runs = _in_order([_painted(cells, part, number, sides, doubts) for number, part in enumerate(parts)])
-    unsure = {*astray, *(CODES[territory_of(code)] for code in getattr(naming, "doubtful", ()))}
+    unsure = {*astray, *(CODES[territory_of(code)] for code in naming.doubtful)}
     rows = measure_territories(lungs, runs, ct, found, borders, doubts.open_sizes(settled), unsure, removed)
     return LungSegments(lungs.mask, runs, rows, np.vstack(fissures), tuple(astray), _notes(rows, astray))
 

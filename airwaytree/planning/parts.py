@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from airwaytree.arrays import Flags, Floats, Vectors
 from airwaytree.planning.cells import Cells
@@ -26,6 +25,8 @@ def right_cells(cells: Cells, part: Flags, rightward: Floats, bronchi: Sequence[
         rightward: For every cell, how far right of the carina it is.
         bronchi: Points on the segmental bronchi of the right lung, and those of the left.
     """
+    from scipy import ndimage
+
     right, undecided = _sides_of(cells, part.astype(np.int8), rightward, bronchi)
     if not undecided.any():
         return np.full(cells.shape, right[1])
@@ -52,6 +53,8 @@ def _sides_of(cells: Cells, pieces: np.ndarray, rightward: Floats, bronchi: Sequ
 
 def _grown(sides: np.ndarray, part: Flags, steps: int) -> np.ndarray:
     """Both sides grow through the part at the same pace. What neither reaches goes to the nearer."""
+    from scipy import ndimage
+
     for _ in range(steps):
         beside = np.zeros_like(sides)
         for axis in range(3):

@@ -79,7 +79,7 @@ class Analysis:
         """The lung that each named bronchus supplies. None without lungs, or if the names were withheld."""
         if not self.lungs or not len(self.lungs.mask) or self.naming.withheld:
             return None
-        return divide_lungs(self.lungs, self.tree, self.naming, self.ct, getattr(self.settings, "removed_lobes", ()))
+        return divide_lungs(self.lungs, self.tree, self.naming, self.ct, self.settings.removed_lobes)
 
     def central_names(self) -> list[str | None]:
         """Per branch, its name if it is a lobar bronchus or above one."""
