@@ -12,6 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 import slicer
 
+from airwaytree.images import rasterise
 from airwaytree.scene.case import nodes_of
 from airwaytree.scene.files import load_sample_ct
 from airwaytree.scene.inputs import read_lungs, segment_names
@@ -115,6 +116,19 @@ def a_wrong_name_is_fixed_in_two_clicks_and_the_keyboard_steps_on(user_at):
     user.click_row("Trachea")
     user.press_down()
     assert user.read("selectedLabel").startswith("Selected: RMB")
+
+
+@scenario
+def a_removed_lobe_is_stated_for_one_patient_only(user_at):
+    tree, names = synthetic_airways().tree, synthetic_airways().columns["name"]
+    operated = rasterise(tree.simplified(np.arange(len(tree)) != names.index("RML"))[0], 0.8)
+    user = named(user_at, operated)
+    user.click("removedRMLCheck")
+    analysis = user.logic.analysis(user.panel.node)
+    assert analysis.settings.removed_lobes == ("RML",) and "RB4" not in analysis.naming.segments
+    add_segmentation(name="Next")
+    user.choose("inputSelector", "Next")
+    assert not user.panel.ui.removedRMLCheck.checked
 
 
 @scenario

@@ -20,9 +20,9 @@ def test_one_click_names_the_sample(scene, user_at):
     assert user.find("progressBar").isVisible() and not user.find("applyButton").isEnabled()
     user.wait()
     assert not user.read("statusLabel") and "Bronchi named" in user.read("summaryLabel")
-    rows = {row[0]: row[1:] for row in user.rows()}
-    assert rows["RB6"][0] == "right lower lobe superior segment" and rows["RB6"][2].endswith("%")
-    assert rows["RB6a"][1:] == ["", ""]
+    rows = {row[0].rstrip("?"): row[1:] for row in user.rows()}
+    assert rows["RB6"][0] == "right lower lobe superior segment" and all(cell.endswith("%") for cell in rows["RB6"][1:])
+    assert rows["RB6a"][1].endswith("%") and not rows["RB6a"][2]
 
 
 def test_mistakes_are_told_in_the_panel(user, tmp_path):

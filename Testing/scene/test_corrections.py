@@ -30,6 +30,7 @@ def test_corrections_show_in_both_modules_and_can_be_undone(scene):
     assert "RB5," in route.GetDescription() and route.GetScene()
     swapped = labels_of(nodes["markups"])
     np.testing.assert_allclose([swapped["RB4"], swapped["RB5"]], [first["RB5"], first["RB4"]])
+    np.testing.assert_allclose(swapped["RB4a"] + swapped["RB4b"], first["RB5a"] + first["RB5b"])
     names.delete(node, "RB7")
     assert branches.GetNumberOfRows() < rows
     assert KDTree(names.analysis(node).tree.points).query(first["RB7"])[0] > 2

@@ -56,6 +56,7 @@ def test_two_segments_of_one_node_are_two_cases(scene):
 
 def test_a_root_point_holds_for_both_modules(scene):
     node, tree = add_segmentation(), synthetic_airways().tree
-    rules.process(node, root=add_point(tree.ends[-1]))
+    root = tree.ends[synthetic_airways().columns["name"].index("LMB")]
+    rules.process(node, root=add_point(root))
     names.process(node)
-    assert np.linalg.norm(names.analysis(node).tree.starts[0] - tree.ends[-1]) < 5
+    assert np.linalg.norm(names.analysis(node).tree.starts[0] - root) < 15

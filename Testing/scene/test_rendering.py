@@ -63,11 +63,11 @@ def test_labels_never_overlap_and_the_doubtful_ones_are_never_left_out(scene, si
     markups, count = nodes["markups"], nodes["markups"].GetNumberOfControlPoints()
     nodes["model"].SetDisplayVisibility(False)  # it only takes time to draw
     show_subsegment_labels(markups, True)
-    markups.SetNthControlPointSelected(count - 1, False)
+    markups.SetNthControlPointSelected(markups.GetControlPointIndexByLabel("LB10"), False)
     for _turn in range(2):
         view.picture()
         boxes = overlay.boxes()
-        assert f"{markups.GetNthControlPointLabel(count - 1)}?" in boxes and not overlaps(boxes, size)
+        assert "LB10?" in boxes and not overlaps(boxes, size)
         assert len(boxes) == count if size[0] > 400 else 10 < len(boxes) < count
         view.renderer.GetActiveCamera().Azimuth(70)
     overlay.close()

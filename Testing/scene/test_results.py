@@ -7,7 +7,7 @@ import slicer
 
 from airwaytree.errors import InputError
 from airwaytree.labeling.nomenclature import BRONCHI, describe
-from airwaytree.scene.branches import summary
+from airwaytree.scene.branches import stems, summary
 from airwaytree.scene.display.names import review_table
 from airwaytree.scene.display.tubes import by_angle
 from airwaytree.scene.inputs import read_airways, segment_names
@@ -68,13 +68,18 @@ def test_doubtful_names_come_first():
     analysis = analyze_tree(synthetic_airways().tree)
     doubts = {"LB6": 0.4, "RB4": 0.8}
     confidence = np.array([doubts.get(name, 0.95) for name in analysis.naming.names])
-    table = review_table(replace(analysis, naming=replace(analysis.naming, confidence=confidence)))
+    table = review_table(
+        replace(
+            analysis, naming=replace(analysis.naming, confidence=np.ones_like(confidence), stem_confidence=confidence)
+        )
+    )
     assert table["name"][:4] == ["LB6", "RB4", "Trachea", "RMB"]
     assert table["status"][:3] == ["doubtful", "doubtful", ""]
 
 
 def test_the_table_lists_the_bronchi_as_a_textbook_does():
-    order = review_table(analyze_tree(synthetic_airways().tree))["name"]
+    analysis = analyze_tree(synthetic_airways().tree)
+    order = [analysis.naming.names[branch] for branch in stems(analysis)]
     places = [order.index(code) for code in ("RUL", "RB1", "RB1a", "RB2", "RML", "RB4", "RLL", "RB6", "LUL", "LLL")]
     assert places == sorted(places)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from airwaytree.labeling import read_atlas
+from airwaytree.labeling.nomenclature import LOBES
 from airwaytree.panel import packages
 from airwaytree.panel.panel import Panel
 from airwaytree.panel.review import Picker, Review
@@ -46,6 +47,9 @@ class NamesPanel(Panel):
         fill_box(ui.orientationBox, orientations)
         for box in (ui.methodBox, ui.orientationBox):
             box.connect("activated(int)", self.guarded(self.apply_again))
+        self._removed = {lobe: getattr(ui, f"removed{lobe}Check") for lobe in LOBES}
+        for check in self._removed.values():
+            self.on_click(check, self.apply_again)
         self.on_click(ui.loadAtlasButton, self._load_atlas)
         self.on_click(ui.bundledAtlasButton, lambda: self._use_atlas(None))
         self.on_click(ui.subsegmentsCheck, self._label_subsegments)
@@ -66,7 +70,8 @@ class NamesPanel(Panel):
 
     def choosing(self) -> Choose:
         method, orientation = chosen_key(self.ui.methodBox), chosen_key(self.ui.orientationBox)
-        return self.logic.choosing(self.atlas, method, orientation, self.ui.heightBox.value or None)
+        removed = [lobe for lobe, check in self._removed.items() if check.checked]
+        return self.logic.choosing(self.atlas, method, orientation, self.ui.heightBox.value or None, removed)
 
     def show_choices(self, choices: Choices) -> None:
         """The atlas and the method carry over to a new case. The rest is one patient's, and does not."""
@@ -75,6 +80,8 @@ class NamesPanel(Panel):
             select_key(self.ui.methodBox, choices.method)
         select_key(self.ui.orientationBox, choices.orientation)
         self.ui.heightBox.value = round(choices.height_cm or 0)
+        for lobe, check in self._removed.items():
+            check.checked = lobe in choices.removed_lobes
         self.review.branch = None
         if self.node is not self._case_of_target:
             self._case_of_target = self.node

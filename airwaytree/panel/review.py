@@ -123,9 +123,8 @@ def _name_row(entry: dict[str, Any]) -> Row:
     if is_doubtful and entry["runner_up"]:
         description = _("{description}, or {other}").format(description=description, other=entry["runner_up"])
     stem, territory = percent(entry.get("stem_confidence")), percent(entry["confidence"])
-    if name in BRONCHI and BRONCHI[name].level == "subsegment":  # the figures say nothing about its letter
-        stem = territory = ""
-        description = description.rpartition(", ")[2]  # the row above has the rest
+    if name in BRONCHI and BRONCHI[name].level == "subsegment":  # its segment's row has the rest
+        description, territory = description.rpartition(", ")[2], ""
     if entry["status"] == "pinned":
         stem, territory = _("pinned"), ""
     cells = (name + "?" * is_doubtful, description, stem, territory)

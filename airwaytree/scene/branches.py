@@ -27,11 +27,14 @@ def stems(analysis: Analysis) -> list[int]:
     return [branch for _name, branch in sorted(firsts, key=lambda first: ANATOMICAL_ORDER.index(first[0]))]
 
 
-def is_doubtful(analysis: Analysis, branch: int) -> bool:
-    """A subsegment never is: its figure is that of its segment, which is listed itself."""
+def is_unsure(analysis: Analysis, branch: int) -> bool:
     naming = analysis.naming
-    is_main = BRONCHI[str(naming.names[branch])].level != "subsegment"
-    return bool(is_main and naming.confidence[branch] < SURE and not naming.pinned[branch])
+    return bool(np.fmin(naming.stem_confidence[branch], naming.confidence[branch]) < SURE and not naming.pinned[branch])
+
+
+def is_doubtful(analysis: Analysis, branch: int) -> bool:
+    """Whether a reviewer should look at this stem. So many subsegments are unsure that they would bury the rest."""
+    return is_unsure(analysis, branch) and BRONCHI[str(analysis.naming.names[branch])].level != "subsegment"
 
 
 def possible_names(analysis: Analysis, branch: int) -> list[str]:

@@ -52,6 +52,7 @@ class Choices:
     method: str = "default"
     orientation: str = "header"
     height_cm: float | None = None
+    removed_lobes: tuple[str, ...] = ()
     steps: tuple[tuple[Correction, ...], ...] = ()  # corrections, grouped as Undo takes them back
     in_file: tuple[Correction, ...] = ()  # what its corrections.json held when we last read or wrote it
     from_others: tuple[Correction, ...] = ()  # what turned up there meanwhile, which is not for Undo to take back
@@ -81,6 +82,7 @@ class Choices:
             method=self.method,
             orientation=self.orientation,
             height_cm=self.height_cm,
+            removed_lobes=self.removed_lobes,
         )
 
     def moved(self, matrix: Floats) -> "Choices":
@@ -121,6 +123,7 @@ def choices_behind(settings: Settings, corrections: Sequence[Correction], atlas:
         method=settings.method,
         orientation=settings.orientation or "header",
         height_cm=settings.height_cm,
+        removed_lobes=settings.removed_lobes,
         steps=tuple((correction,) for correction in corrections),
         in_file=tuple(corrections),
     )

@@ -37,6 +37,7 @@ class Label(NamedTuple):
     kind: int
     text: str
     point: Vectors  # RAS
+    is_sure: bool
 
 
 class Content(NamedTuple):
@@ -147,8 +148,9 @@ class Overlay:
             name = markups.GetNthControlPointLabel(index)
             if self._is_slice or name == selected or markups.GetNthControlPointVisibility(index):
                 is_minor = name in BRONCHI and BRONCHI[name].level == "subsegment"
-                kind = DOUBTFUL if not markups.GetNthControlPointSelected(index) else SUBSEGMENT if is_minor else SURE
-                labels.append(Label(SELECTED if name == selected else kind, name, point))
+                is_sure = markups.GetNthControlPointSelected(index)
+                kind = SELECTED if name == selected else SUBSEGMENT if is_minor else SURE if is_sure else DOUBTFUL
+                labels.append(Label(kind, name, point, is_sure))
         labels.sort(key=lambda label: label.kind)
         if not self._is_slice:
             has_legend = "model" in nodes and slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(nodes["model"])
@@ -188,7 +190,7 @@ class Overlay:
             self._texts[-1].PickableOff()
             self.renderer.AddViewProp(self._texts[-1])
         actor = self._texts[number]
-        actor.SetInput(label.text + "?" * (label.kind == DOUBTFUL))
+        actor.SetInput(label.text + "?" * (not label.is_sure))
         style, points_a_pixel = actor.GetTextProperty(), 72 / self.renderer.GetRenderWindow().GetDPI()
         style.SetFontSize(round(np.clip(view_size.min() / 36 * points_a_pixel, 11, 18)))
         style.SetJustificationToCentered()

@@ -10,7 +10,7 @@ from airwaytree.arrays import Vectors, listed
 from airwaytree.errors import InputError
 from airwaytree.images import Mask, Segment
 from airwaytree.labeling.nomenclature import BRONCHI, describe
-from airwaytree.scene.branches import Branch, findings_table, index_of, is_doubtful, stems, whole_bronchus
+from airwaytree.scene.branches import Branch, findings_table, index_of, is_doubtful, is_unsure, stems, whole_bronchus
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.display import nodes, scans
 from airwaytree.scene.display.labels import TEXT_SCALE, spread_out
@@ -42,11 +42,12 @@ def review_table(analysis: Analysis) -> dict[str, list[Any]]:
     """A row a named bronchus: the doubtful ones first, least sure on top, and then the rest in anatomical order."""
     naming = analysis.naming
     rows = sorted(
-        stems(analysis), key=lambda b: float(naming.confidence[b].round(2)) if is_doubtful(analysis, b) else 1
+        stems(analysis), key=lambda b: float(naming.stem_confidence[b].round(2)) if is_doubtful(analysis, b) else 1
     )
     return {
         "name": [naming.names[b] for b in rows],
         "full_name": [BRONCHI[str(naming.names[b])].full_name for b in rows],
+        "stem_confidence": listed(naming.stem_confidence[rows]),
         "confidence": listed(naming.confidence[rows]),
         "status": ["pinned" if naming.pinned[b] else "doubtful" if is_doubtful(analysis, b) else "" for b in rows],
         "runner_up": [naming.runners_up[b] for b in rows],
@@ -75,7 +76,7 @@ def _draw_labels(case: SceneCase, analysis: Analysis) -> None:
     was_modifying = node.StartModify()
     nodes.fill_points(node, places, codes, list(map(describe, codes)))
     for index, branch in enumerate(branches):  # a point list has two colours: one for selected points, one for others
-        node.SetNthControlPointSelected(index, not is_doubtful(analysis, branch))
+        node.SetNthControlPointSelected(index, not is_unsure(analysis, branch))
     show_subsegment_labels(node, bool(node.GetAttribute(SUBSEGMENT_LABELS)))
     node.EndModify(was_modifying)
     if is_new:

@@ -1,6 +1,7 @@
 """The logic of AirwayAtlasLabeling."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 
 from airwaytree.arrays import unit
 from airwaytree.errors import InputError
+from airwaytree.labeling import parse_lobes
 from airwaytree.labeling.nomenclature import parse
 from airwaytree.scene import worker
 from airwaytree.scene.branches import Branch, index_of, whole_bronchus
@@ -41,6 +43,7 @@ class NamesLogic(TreeLogic):
         method: str = "default",
         orientation: str = "header",
         height_cm: float | None = None,
+        removed_lobes: str | Sequence[str] = (),
         root: Any = None,
         lungs: Any = None,
         lungSegmentId: str | None = None,
@@ -54,15 +57,23 @@ class NamesLogic(TreeLogic):
         method: "default" or "paper".
         orientation: "header", "anatomy" where the header is wrong, or "situs-inversus".
         height_cm: the subject's height.
+        removed_lobes: those known to have been resected, such as ["RUL"].
         root: a point list, whose last point is at the top of the trachea.
-        lungs, lungSegmentId: a mask of the lungs, for the airway-to-lung ratio.
+        lungs, lungSegmentId: a mask of the lungs, for the ratio, routes and lung segments. By default, the CT's.
 
         Raises InputError for bad input, and then leaves the scene as it was.
         """
         inputs = Inputs(node, segmentId, root, lungs, lungSegmentId)
-        return self._process(inputs, self.choosing(atlas, method, orientation, height_cm))
+        return self._process(inputs, self.choosing(atlas, method, orientation, height_cm, removed_lobes))
 
-    def choosing(self, atlas: str | Path | None, method: str, orientation: str, height_cm: float | None) -> Choose:
+    def choosing(
+        self,
+        atlas: str | Path | None,
+        method: str,
+        orientation: str,
+        height_cm: float | None,
+        removed_lobes: str | Sequence[str] = (),
+    ) -> Choose:
         path = Path(atlas).resolve() if atlas else None
         return lambda choices: replace(
             choices,
@@ -71,6 +82,7 @@ class NamesLogic(TreeLogic):
             method=method,
             orientation=orientation,
             height_cm=height_cm,
+            removed_lobes=parse_lobes(removed_lobes),
         )
 
     def rename(self, node: Any, branch: Branch, name: str) -> Nodes:
