@@ -7,6 +7,8 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from airwaytree.arrays import unit
+from airwaytree.centerline.extraction import extract
+from airwaytree.segmentation import segment_lungs
 
 AIR = -1000
 
@@ -110,8 +112,10 @@ def emphysema(ct, airway):
 
 
 def ground_glass_and_consolidation(ct, airway):
-    body = np.logical_or.accumulate(ct.hu > 0, 2) & np.logical_or.accumulate(ct.hu[..., ::-1] > 0, 2)[..., ::-1]
-    density = (0.55 * _patches(ct, 45, 3)).clip(0, 1) * (body & (ct.hu < 0) & ~_spared(ct, airway, 0))
+    lungs = np.zeros(ct.hu.shape, bool)
+    lungs.flat[segment_lungs(ct, airway)[0].mask.voxels] = True
+    lungs = ndimage.maximum_filter(lungs, (1, 5, 5)) & (ct.hu < 0) & ~_spared(ct, airway, 0)
+    density = (0.55 * _patches(ct, 45, 3)).clip(0, 1) * lungs
     return _with(ct, ct.hu + (30 - ct.hu) * density)
 
 
@@ -122,9 +126,42 @@ def cropped(ct, airway):
     return replace(ct, hu=np.where(outside, np.int16(-1024), ct.hu))
 
 
+def _from_points(ct, points):
+    """A box of the CT around the points, and each of its voxels' distance to them."""
+    ijk = (points - ct.ijk_to_ras[:3, 3]) @ np.linalg.inv(ct.ijk_to_ras[:3, :3]).T
+    low, high = (ijk.min(axis=0) - 20).astype(int).clip(min=0), np.minimum(ijk.max(axis=0) + 20, ct.size).astype(int)
+    places = (np.indices(high - low).T + low) @ ct.ijk_to_ras[:3, :3].T + ct.ijk_to_ras[:3, 3]
+    return tuple(map(slice, low[::-1], high[::-1])), KDTree(points).query(places, distance_upper_bound=15)[0]
+
+
+def with_tube(ct, airway):
+    """A 7 mm tube that ends 35 mm above the carina, with secretions around it higher up."""
+    tree, hu = extract(airway).tree, ct.hu.copy()
+    axis = tree.points[tree.span(0)]
+    around, distance = _from_points(ct, axis)
+    height = (ct.ijk_to_ras[2, 2] * np.arange(len(hu)) + ct.ijk_to_ras[2, 3] - axis[-1, 2])[around[0], None, None]
+    part = np.where((height > 70) & (distance > 4) & (distance < 12), np.maximum(hu[around], 0), hu[around])
+    hu[around] = part + (250 - part) * (1.3 - np.abs(distance - 4.3)).clip(0, 1) * (height > 35)
+    return replace(ct, hu=hu)
+
+
+def with_plug(ct, airway):
+    """8 mm of the left main bronchus is filled."""
+    tree, hu = extract(airway).tree, ct.hu.copy()
+    left = min(tree.children[0], key=lambda branch: tree.ends[branch, 0])
+    points = tree.points[tree.span(left)]
+    middle, heading = points[len(points) // 2], unit(points[-1] - points[0])
+    disc = np.random.default_rng(0).uniform(-9, 9, (20_000, 3))
+    around, distance = _from_points(ct, middle + disc[np.abs(disc @ heading) < 3])
+    hu[around] += ((30 - hu[around]).clip(min=0) * (1.7 - distance).clip(0, 1)).astype(np.int16)
+    return replace(ct, hu=hu)
+
+
 HARDER = {
     "sharp kernel and noise": sharp_and_noisy,
     "emphysema and bullae": emphysema,
     "ground glass and consolidation": ground_glass_and_consolidation,
+    "tracheal tube": with_tube,
+    "8 mm plug": with_plug,
     "230 mm field of view": cropped,
 }

@@ -83,10 +83,10 @@ def _organs(origin: Floats) -> tuple[Floats, Floats, Floats]:
         return (np.asarray(scaled) ** (1 / power) - 1) * min(half for _, half in terms)
 
     aside = np.abs(right)
-    to_skin = to_oval((right, 154), (front - 8, 108), power=2.8)
+    to_skin = to_oval((right, 152), (front - 8, 104), power=2.8)
     to_spine = to_oval((right, 16), (front + 48, 16))
-    to_ribs = to_oval((aside - 45, 88), (front - 8, 86), ((up + 90).clip(min=0), 152), power=2.3)
+    to_ribs = to_oval((aside - 40, 88), (front - 8, 82), ((up + 90).clip(min=0), 148), power=2.1)
     to_mediastinum = aside - 20
     to_heart = to_oval((right + 12, 44), (front - 45, 40), (up + 105, 55))
-    to_diaphragm = up + 170 - 45 * np.exp(-(((aside - 45) / 70) ** 2) - ((front - 40) / 50) ** 2)
+    to_diaphragm = up + 166 - 45 * np.exp(-(((aside - 45) / 70) ** 2) - ((front - 40) / 50) ** 2)
     return to_skin, to_spine, np.max([to_ribs, -to_mediastinum, -to_heart, -to_diaphragm], axis=0)

@@ -1,6 +1,7 @@
 """A first look at the whole scan, at 2 mm: the air inside the body, the midline, and where the trachea may be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
@@ -18,6 +19,7 @@ LEAST_LUNG_ML = 15  # a newborn's lungs hold over 100
 TRACHEA_AREAS_MM2 = (10, 900)  # from an infant's, or a thin tube's, to a dilated one
 SEEDS = 4  # the oesophagus or a bulla may look more like a trachea than the trachea does
 BOWEL_MM3 = 500  # empirical: an air bronchogram shows as smaller pieces at this resolution
+SMALL_ADULT_MM = 200  # the width or height of the lungs, whichever is more
 ABOVE_LUNGS_MM = 30  # about where the larynx begins
 WIDEST_GAS_MM = 24  # the side of a cube, which fits only a trachea of over 34 mm
 
@@ -27,6 +29,10 @@ IN_SLICE[1] = ndimage.generate_binary_structure(2, 1)
 
 @dataclass(frozen=True, eq=False)
 class Chest:
+    """A child's scan is enlarged to an adult's size, so every length in mm that the segmenter uses is an adult's."""
+
+    ct: CT
+    scale: float  # RAS points on `grid` are this many times those of `ct`
     grid: Grid
     hu: Floats
     air: Flags  # inside the body
@@ -43,7 +49,14 @@ class Chest:
 
 
 def survey(ct: CT) -> Chest:
-    grid = Grid(ct, np.rint(COARSE_MM / ct.spacing[::-1]).clip(min=1))
+    chest = _survey(ct, 1)
+    size = np.ptp(np.argwhere(chest.parenchyma) * chest.grid.steps, axis=0).max()
+    return chest if size > SMALL_ADULT_MM else _survey(ct, SMALL_ADULT_MM / float(size))
+
+
+def _survey(ct: CT, scale: float) -> Chest:
+    enlarged = replace(ct, ijk_to_ras=np.diag([scale, scale, scale, 1]) @ ct.ijk_to_ras)
+    grid = Grid(enlarged, np.rint(COARSE_MM / enlarged.spacing[::-1]).clip(min=1))
     hu = _block_means(ct.hu, grid.ratios.astype(int))
     slices = np.moveaxis(hu, grid.upward, 0)
     unseen = np.broadcast_to(ndimage.binary_dilation((np.ptp(slices, axis=0) == 0) & (slices[0] < -900)), slices.shape)
@@ -65,7 +78,7 @@ def survey(ct: CT) -> Chest:
     wide = ndimage.maximum_filter(ndimage.minimum_filter(hu < GAS_HU + 30, cube), cube)
     barred = wide | ndimage.binary_dilation((hu < AERATED_HU) & ~air | _bowel_gas(grid, spaces, in_lungs, lung))
     seeds = _seeds(grid, hu, air, corners)
-    return Chest(grid, hu, air, parenchyma, unseen, barred, _midline(grid, hu, lung), seeds, corners)
+    return Chest(ct, scale, grid, hu, air, parenchyma, unseen, barred, _midline(grid, hu, lung), seeds, corners)
 
 
 def _block_means(hu: np.ndarray, ratios: Indices) -> Floats:
@@ -80,15 +93,22 @@ def _block_means(hu: np.ndarray, ratios: Indices) -> Floats:
 
 
 def _inner_air(slices: Floats, unseen: Flags) -> Flags:
-    """Each slice's spaces that lie mostly between parts of the body. A lung that the field of view cuts still does."""
+    """Each slice's spaces that lie mostly between parts of the body, or mostly on such a space in the next slice.
+
+    A lung that the field of view cuts open is still one of those.
+    """
     body = ndimage.binary_opening(slices > AERATED_HU, IN_SLICE, iterations=2)  # without the table's shell
     between = np.zeros(slices.shape, bool)
     for axis in (1, 2):
         after = np.flip(np.logical_or.accumulate(np.flip(body, axis), axis), axis)
         between |= np.logical_or.accumulate(body, axis) & after
     spaces, count = ndimage.label((slices < AERATED_HU) & ~unseen, IN_SLICE)
-    inner = np.bincount(spaces[between], minlength=count + 1) > 0.6 * np.bincount(spaces.ravel())
-    inner[0] = False
+    most = 0.6 * np.bincount(spaces.ravel())
+    most[0] = np.inf
+    inner = np.bincount(spaces[between], minlength=count + 1) > most
+    for ordered in (spaces, spaces[::-1]):
+        for before, own in pairwise(ordered):
+            inner |= np.bincount(own[inner[before]], minlength=count + 1) > most
     return inner[spaces]
 
 

@@ -16,6 +16,7 @@ LUMEN = 0.5
 NEIGHBOURS = np.argwhere(np.ones((3, 3, 3))) - 1
 MEDIASTINUM_MM = 20  # either side of the midline. The oesophagus lies within this, and nearly all bronchi outside it
 LEAST_TREE_MM = 30  # of bronchi outside the mediastinum: less than the lobar bronchi alone
+THIN_MM = 2.5  # a piece counts by its length under this radius, so that a pocket of air counts for nothing
 WIDE_MM = 4.5  # only the trachea, main and lobar bronchi have such a radius
 HILUM_MM = 55  # a left main bronchus is shorter. A wide space further from the trachea is a bulla or a cavity
 MAX_GAP_MM = 12.0  # a short plug
@@ -48,16 +49,17 @@ def airway_lumen(evidence: Evidence, chest: Chest) -> Lumen:
     points = grid.to_ras(voxels + evidence.low)
     sureness = ((evidence.probability[tuple(voxels.T)] / CERTAIN - LUMEN) / (1 - LUMEN)) ** 2
     lengths = _lengths(points, pieces) * sureness
+    thin = KDTree(points[depths > THIN_MM]).query(points, distance_upper_bound=THIN_MM + 1.5)[0] == np.inf
     in_lung = ndimage.binary_dilation(chest.parenchyma, iterations=2)
     bronchial = in_lung[tuple(chest.grid.from_ras(points).round().astype(int).clip(0, chest.grid.shape - 1).T)]
-    trees = np.bincount(pieces, lengths * (bronchial & (aside > MEDIASTINUM_MM)))
+    trees = np.bincount(pieces, lengths * (thin & bronchial & (aside > MEDIASTINUM_MM)))
     central = trees * (np.bincount(pieces, aside < MEDIASTINUM_MM) > 0)
     main = int(central.argmax())
     if central[main] < LEAST_TREE_MM:
         raise no_tree
 
     above = points[:, 2] > points[pieces == main, 2].max()  # the trachea, if it is blocked
-    gains = np.bincount(pieces, lengths * ((aside > MEDIASTINUM_MM) | above)).astype(float)
+    gains = np.bincount(pieces, lengths * (thin & (aside > MEDIASTINUM_MM) | above)).astype(float)
     hila = points[(pieces == main) & (aside < 2 * MEDIASTINUM_MM) & bronchial | (pieces == main) & (depths > 2)]
     links = _links(
         voxels, depths, pieces, evidence, grid.from_ras(np.percentile(hila, [50, 50, 20], axis=0).diagonal())
@@ -68,7 +70,7 @@ def airway_lumen(evidence: Evidence, chest: Chest) -> Lumen:
     lines = [_line(*links[pair][1:]) for pair in joined]
     plugs = [grid.to_ras(line.mean(axis=0) + evidence.low) for line in lines if _is_plugged(line, evidence)]
     threads = np.concatenate([voxels[:0], *(line.round().astype(int) for line in lines)])
-    return Lumen(voxels[kept], depths[kept], threads, np.reshape(plugs, (-1, 3)))
+    return Lumen(voxels[kept], depths[kept], threads, np.reshape(plugs, (-1, 3)) / chest.scale)
 
 
 def pieces_of(voxels: Indices, shape: tuple[int, ...] | Indices) -> Indices:

@@ -5,15 +5,16 @@ from scipy import ndimage
 
 from airwaytree.arrays import Flags, Floats, Indices
 from airwaytree.images import Lungs, Mask
-from airwaytree.segmentation.chest import Chest
+from airwaytree.segmentation.chest import AERATED_HU, Chest
 from airwaytree.segmentation.grids import Grid, box
 from airwaytree.tree import Note
 
 LATERAL_MM = 45  # neither lung reaches this far over the midline, unless the other is missing
 CLOSING_MM = 5  # the radius of the widest vessel within a lung
 MAX_CUT_MM2 = 2000  # a cut of this area takes about 1% off an adult's lungs
-DENSE_LUNG_HU = -650  # healthy lungs lie near -850 on inspiration, and -720 on expiration
-MAX_AIRLESS = 0.05  # the share of the peripheral bronchi that may run over 6 mm from aerated lung
+CONSOLIDATION_MM = 30  # the radius of the widest hollow that is taken for consolidation
+HAZY_HU = -170  # less dense than fat, so a thick layer of it is lung
+MAX_DENSE = 0.08  # the share of a lung that is not aerated. Its vessels make 2 to 5%
 RIGHT, LEFT = 1, 2
 
 
@@ -21,7 +22,8 @@ def find_lungs(chest: Chest, airway: Mask) -> tuple[Lungs, tuple[Note, ...]]:
     grid, around = chest.grid, box(*chest.corners)
     hu, low = chest.hu[around], chest.corners[0]
     in_airway = np.zeros(chest.hu.shape, bool)
-    kji = np.rint(grid.to_ct(grid.from_ras(airway.ijk.T @ airway.ijk_to_ras[:3, :3].T + airway.ijk_to_ras[:3, 3])))
+    to_ct = np.linalg.inv(chest.ct.ijk_to_ras) @ airway.ijk_to_ras
+    kji = np.rint(airway.ijk.T @ to_ct[:3, :3].T + to_ct[:3, 3])[:, ::-1]
     kji = kji[((kji >= 0) & (kji < grid.ct.hu.shape)).all(axis=1)].astype(int)
     airway_voxels = np.sort(np.ravel_multi_index(tuple(kji.T), grid.ct.hu.shape))
     in_airway[tuple((kji // grid.ratios.astype(int)).T)] = True
@@ -40,17 +42,23 @@ def find_lungs(chest: Chest, airway: Mask) -> tuple[Lungs, tuple[Note, ...]]:
     air &= ndimage.binary_dilation(cores, iterations=3, mask=air)
 
     sides = _sides(air, hu, rightward)
-    closed = [_closed(sides == side, grid) & ((sides == side) | (sides == 0)) for side in (RIGHT, LEFT)]
+    peripheral = in_airway & (np.abs(rightward) > LATERAL_MM + 15)
+    airless = peripheral & ~ndimage.binary_dilation(air, iterations=4)
+    hazy = ndimage.binary_opening((hu < HAZY_HU) & (hu > AERATED_HU), iterations=2)
+    closed = []
+    for side, sign in ((RIGHT, 1), (LEFT, -1)):
+        lung = _with_consolidation(sides == side, (airless | hazy) & (sign * rightward > LATERAL_MM), grid)
+        closed.append(_closed(lung, grid) & ((sides == side) | (sides == 0)))
     closed = [own & ~other for own, other in zip(closed, closed[::-1], strict=True)]
     both = closed[0] | closed[1]
 
     scanned = np.pad(~chest.unseen, 1)[box(low, chest.corners[1] + 2)]
     cut = both & ~ndimage.binary_erosion(scanned)[1:-1, 1:-1, 1:-1]
-    peripheral = in_airway & (np.abs(rightward) > LATERAL_MM + 15)
-    parts = tuple(_on_ct_grid(lung, low, grid, airway_voxels) for lung in closed)
+    parts = tuple(_on_ct_grid(lung, chest, airway_voxels) for lung in closed)
     lungs = Lungs(parts, cut_off=bool(cut.sum() * grid.steps.prod() ** (2 / 3) > MAX_CUT_MM2))
-    airless = (peripheral & ~ndimage.binary_dilation(both, iterations=3)).sum() / max(peripheral.sum(), 1)
-    return lungs, _notes(lungs, is_dense=np.median(hu[both]) > DENSE_LUNG_HU or airless > MAX_AIRLESS)
+    return lungs, _notes(
+        lungs, is_dense=np.mean(hu[ndimage.binary_erosion(both, iterations=2)] > AERATED_HU) > MAX_DENSE
+    )
 
 
 def _notes(lungs: Lungs, is_dense: bool) -> tuple[Note, ...]:
@@ -60,8 +68,8 @@ def _notes(lungs: Lungs, is_dense: bool) -> tuple[Note, ...]:
         notes.append(Note("lungs-cut-off", message))
     if is_dense:
         message = (
-            "Much of the lung is dense or airless. Consolidation that reaches the pleura is not in the lung mask, so "
-            "the lung volume is too low and the airway-to-lung ratio too high."
+            "Much of the lung is dense. Where it is airless its edge does not show, so the lung volume may be too low "
+            "and the airway-to-lung ratio too high. Check the lung mask."
         )
         notes.append(Note("lungs-dense", message))
     for side, part in zip(("right", "left"), lungs.parts, strict=True):
@@ -85,6 +93,26 @@ def _sides(air: Flags, hu: Floats, rightward: Floats) -> Indices:
     return sides
 
 
+def _with_consolidation(lung: Flags, signs: Flags, grid: Grid) -> Flags:
+    """With the hollows of the aerated lung that show `signs` of being lung: a bronchus, or dense ground glass."""
+    if not signs.any() or not lung.any():
+        return lung
+    margin = np.ceil(CONSOLIDATION_MM / grid.steps).astype(int) + 1
+    pieces, _ = ndimage.label(signs, np.ones((3, 3, 3)))
+    touching = np.isin(pieces, pieces[ndimage.binary_dilation(lung, iterations=6) & signs])
+    (around,) = ndimage.find_objects((lung | touching).astype(np.uint8))
+    near = ndimage.distance_transform_edt(
+        np.pad(~(lung | touching)[around], margin[:, None], constant_values=True), grid.steps
+    )
+    hull = np.zeros_like(lung)
+    hull[around] = (ndimage.distance_transform_edt(near <= CONSOLIDATION_MM, grid.steps) > CONSOLIDATION_MM)[
+        box(margin, -margin)
+    ]
+    hollows, _ = ndimage.label(ndimage.binary_opening(hull & ~lung, iterations=2))
+    found = np.isin(hollows, hollows[touching]) & (hollows > 0)
+    return lung | touching | ndimage.binary_dilation(found, iterations=3, mask=hull)
+
+
 def _closed(lung: Flags, grid: Grid) -> Flags:
     """With the vessels, nodules and patches of consolidation that it surrounds."""
     closed = np.zeros_like(lung)
@@ -98,8 +126,9 @@ def _closed(lung: Flags, grid: Grid) -> Flags:
     return closed
 
 
-def _on_ct_grid(lung: Flags, low: Indices, grid: Grid, airway_voxels: Indices) -> Mask:
+def _on_ct_grid(lung: Flags, chest: Chest, airway_voxels: Indices) -> Mask:
     """Interpolated a slice at a time, and without the airway's voxels."""
+    ct, grid, low = chest.ct, chest.grid, chest.corners[0]
     shape, starts, stops = grid.ct.hu.shape, [airway_voxels[:0]], [airway_voxels[:0]]
     for around in ndimage.find_objects(lung.astype(np.uint8)):
         firsts = (np.array([span.start for span in around]) + low) * grid.ratios.astype(int)
@@ -117,7 +146,7 @@ def _on_ct_grid(lung: Flags, low: Indices, grid: Grid, airway_voxels: Indices) -
             changes = np.flatnonzero(np.diff(inside.ravel(), prepend=False, append=False)) + offset
             starts.append(changes[::2])
             stops.append(changes[1::2])
-    return Mask(grid.ct.source, grid.ct.size, grid.ct.ijk_to_ras, np.concatenate(starts), np.concatenate(stops))
+    return Mask(ct.source, ct.size, ct.ijk_to_ras, np.concatenate(starts), np.concatenate(stops))
 
 
 def _linear(count: int, coarse: int, ratio: float) -> Floats:

@@ -42,7 +42,7 @@ def synthetic_volume(mask: Mask, random: np.random.Generator) -> Volume:
 
 
 def scan_volume(ct: CT, mask: Mask, random: np.random.Generator) -> Volume:
-    """A CT with axial slices, as the network sees it, and its airway mask."""
+    """An adult's CT with axial slices, as the network sees it, and its airway mask."""
     grid, tubes = network_grid(ct), tubes_of(extract(mask).tree)
     chest = survey(ct)
     low, high = chest.box_on(grid)
