@@ -125,7 +125,7 @@ def _sides(
     rightward = slopes[3] + sum(map(np.multiply, np.indices(cells.shape, sparse=True), slopes))
     peripheral = [_points_of(bronchi, OF_SIDE[side]) for side in SIDES]
     touched = [cells.touched_by(part) for part in parts]
-    filled = [len(part) / np.count_nonzero(own) for part, own in zip(parts, touched, strict=True)]
+    filled = [len(part) / int(own.sum()) for part, own in zip(parts, touched, strict=True)]
     on_right = [right_cells(cells, part, rightward, peripheral) for part in touched]
     upright: dict[str, Vectors] = {code: (points - carina) @ axes.T for code, points in bronchi.items()}
     for side, segments in OF_SIDE.items():
