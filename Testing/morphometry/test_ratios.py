@@ -6,7 +6,7 @@ import pytest
 from airwaytree.images import rasterise, read_mask
 from airwaytree.morphometry import measure_branches
 from airwaytree.morphometry.ratios import measure_ratios
-from airwaytree.study import analyze, ratios_of
+from airwaytree.study import airway_to_lung_ratio, analyze, ratios_of
 from airwaytree.synthetic import synthetic_airways
 from Testing.morphometry.reslicing import resliced
 
@@ -47,3 +47,17 @@ def test_thicker_slices_leave_each_ratio_as_it_was_or_empty():
     assert usual.named_sites == pytest.approx(thin.named_sites, rel=0.03)
     assert (usual.generations, usual.notes) == (None, []) and "no measurable diameter" in usual.reasons[0]
     assert (thick.named_sites, thick.generations) == (None, None)
+
+
+def test_one_pinched_site_hardly_moves_the_ratio():
+    pinched = replace(TREE, radii=np.where(TREE.point_branches == NAMES.index("RB1"), 0.3, TREE.radii))
+    whole, flawed = (measure_ratios(tree, NAMES, VOLUME).named_sites for tree in (TREE, pinched))
+    assert 0.96 < flawed / whole < 1
+
+
+def test_tracing_two_forks_as_one_hardly_moves_the_papers_form():
+    trunk = NAMES.index("BI")
+    parents = np.where(TREE.parents == trunk, TREE.parents[trunk], TREE.parents)
+    merged, _ = replace(TREE, parents=parents).simplified(np.arange(len(TREE)) != trunk)
+    apart, as_one = (airway_to_lung_ratio(tree, VOLUME) for tree in (TREE, merged))
+    assert as_one == pytest.approx(apart, rel=0.03)

@@ -25,9 +25,10 @@ CENTRAL_SITES |= {"RUL": 8.2, "RML": 6.0, "RLL": 7.5, "LUL": 7.9, "LLL": 8.4}
 SEGMENT_SITES = {"RB1": 4.5, "RB4": 3.9, "RB10": 5.0, "LB1+2": 4.7, "LB10": 5.6}
 SUBSEGMENT_SITES = {"RB1": 2.8, "RB4": 2.9, "RB10": 3.4, "LB1+2": 2.9, "LB10": 3.1}
 MOST_SITES_LACKING = 2  # a lobe holds three, and without one the lung volume means something else
+MOST_OUT_OF_PROPORTION = 1.75  # three standard deviations of the most variable site: a flaw of the mask, or a stenosis
 LAST_GENERATION = 5
-LEAST_BRANCHES = 57  # nine tenths of the 63 that two-way forks give. Each tenth that is missing adds about 6%
-MOST_TOO_THIN = 0.07  # of them. With more, reslicing real masks moved the ratio by over 6%
+LEAST_BRANCHES = 54  # of the 63 that two-way forks give; deep masks have 56 to 62. Each tenth missing adds about 6%
+MOST_TOO_THIN = 0.07  # of them. Where more are seen but too thin to measure, others like them are not seen at all
 _LEAST_LUNG_TO_AIRWAY_VOLUME = 3  # real lungs hold some fifty times their visible airways
 _LEAST_SHARE_OF_TIPS = 0.75  # one lung holds about half of them
 _REACH_MM = 15.0
@@ -87,7 +88,8 @@ def _at_sites(tree: Tree, names: Sequence[str | None]) -> float | str:
         return f"the voxels are too coarse for {', '.join(thin)}"
     # Against its usual size, so that a site that is lacking counts as being in proportion with the rest.
     sizes = [diameters[own].mean() / usual for own, usual in sites.values() if own.any()]
-    return _geometric_mean(sizes) * _geometric_mean([usual for _, usual in sites.values()])
+    limits = np.median(sizes) * MOST_OUT_OF_PROPORTION ** np.array([-1, 1])
+    return _geometric_mean(np.clip(sizes, *limits)) * _geometric_mean([usual for _, usual in sites.values()])
 
 
 def _by_generation(tree: Tree) -> float | str:
@@ -96,16 +98,20 @@ def _by_generation(tree: Tree) -> float | str:
         return "the mask has leaked"
     tree, _ = tree.simplified(~tree.leaked)
     diameters, too_thin = _diameters(tree)
-    counted = tree.generations <= LAST_GENERATION
-    if counted.sum() < LEAST_BRANCHES:
-        return f"the tree stops short, with {counted.sum()} of about 63 branches"
-    if too_thin[counted].mean() > MOST_TOO_THIN:
-        return f"{too_thin[counted].sum()} of its {counted.sum()} branches have no measurable diameter"
-    return _geometric_mean(diameters[counted & np.isfinite(diameters)])
+    # Two close forks are traced now apart and now as one, which would move all below them by a generation. So three
+    # children are log2(3) generations down, and a branch counts in part if it is past the last one by a fraction.
+    steps = np.where(tree.in_trachea, 0, np.log2(tree.child_counts[tree.parents].clip(min=2)))
+    weights = (LAST_GENERATION + 1 - tree.sum_from_root(steps)).clip(0, 1)
+    count, thin, known = weights.sum(), weights[too_thin].sum(), np.isfinite(diameters)
+    if count < LEAST_BRANCHES:
+        return f"the tree stops short, with {count:.0f} of about 63 branches"
+    if thin > MOST_TOO_THIN * count:
+        return f"{thin:.0f} of its {count:.0f} branches have no measurable diameter"
+    return _geometric_mean(diameters[known], weights[known])
 
 
-def _geometric_mean(values: Sequence[float] | Floats) -> float:
-    return float(np.exp(np.log(values).mean()))
+def _geometric_mean(values: Sequence[float] | Floats, weights: Floats | None = None) -> float:
+    return float(np.exp(np.average(np.log(values), weights=weights)))
 
 
 def lung_volume_mm3(path: Path, tree: Tree) -> float:
