@@ -61,3 +61,9 @@ def test_tracing_two_forks_as_one_hardly_moves_the_papers_form():
     merged, _ = replace(TREE, parents=parents).simplified(np.arange(len(TREE)) != trunk)
     apart, as_one = (airway_to_lung_ratio(tree, VOLUME) for tree in (TREE, merged))
     assert as_one == pytest.approx(apart, rel=0.03)
+
+
+def test_a_segment_without_a_common_stem_counts_as_the_bronchus_that_would_feed_it():
+    stemless = [None if name in ("RB1", "RB4", "LB1+2") else name for name in NAMES]
+    whole = measure_ratios(TREE, NAMES, VOLUME).named_sites
+    assert measure_ratios(TREE, stemless, VOLUME).named_sites == pytest.approx(whole, rel=0.02)

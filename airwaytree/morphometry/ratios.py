@@ -13,6 +13,7 @@ from airwaytree.arrays import Flags, Floats
 from airwaytree.errors import InputError
 from airwaytree.images import Mask, read_lungs
 from airwaytree.morphometry import measure_branches
+from airwaytree.morphometry.stenoses import FORK_EXPONENT
 from airwaytree.tree import Note, Tree
 
 SITES_COLUMN = "airway_to_lung_ratio_named_sites"
@@ -76,20 +77,26 @@ def _at_sites(tree: Tree, names: Sequence[str | None]) -> float | str:
     if not any(names):
         return "the bronchi have no names"
     diameters, too_thin = _diameters(tree)
-    codes = np.where(np.isfinite(diameters), np.array(names, dtype=object), None)
-    if "LB1+2" not in codes:
-        codes[codes == "LB1"] = "LB1+2"
-    sites = {code: (codes == code, usual) for code, usual in (CENTRAL_SITES | SEGMENT_SITES).items()}
-    for code, usual in SUBSEGMENT_SITES.items():
-        sites[f"the subsegments of {code}"] = np.isin(codes, [code + letter for letter in "abc"]), usual
-    if len(lacking := [site for site, (own, _) in sites.items() if not own.any()]) > MOST_SITES_LACKING:
+    codes = np.where(np.isfinite(diameters), [name or "" for name in names], "")
+    segments = np.char.rstrip(np.where(np.isin(codes, ["LB1", "LB2"]), "LB1+2", codes), "abc+")
+    # Each site against its usual size, so that one that is lacking counts as being in proportion with the rest.
+    sites = {code: _mean(diameters[codes == code]) / usual for code, usual in CENTRAL_SITES.items()}
+    thin = []
+    for code, usual in SEGMENT_SITES.items():
+        stems = (segments == code) & (tree.sum_from_root((segments == code).astype(int)) == 1)
+        as_one = (diameters[stems] ** FORK_EXPONENT).sum() ** (1 / FORK_EXPONENT)
+        sites[code] = as_one / usual if stems.any() else np.nan
+        subsegments = np.isin(codes, [code + letter for letter in "abc"])
+        sites[f"the subsegments of {code}"] = _mean(diameters[subsegments]) / SUBSEGMENT_SITES[code]
+        thin += [code] * bool(too_thin[stems].all())
+    if len(lacking := [site for site, size in sites.items() if np.isnan(size)]) > MOST_SITES_LACKING:
         return f"there is no diameter for {', '.join(lacking)}"
-    if len(thin := [code for code in SEGMENT_SITES if too_thin[codes == code].all()]) > len(SEGMENT_SITES) / 2:
+    if len(thin) > len(SEGMENT_SITES) / 2:
         return f"the voxels are too coarse for {', '.join(thin)}"
-    # Against its usual size, so that a site that is lacking counts as being in proportion with the rest.
-    sizes = [diameters[own].mean() / usual for own, usual in sites.values() if own.any()]
+    sizes = [size for site, size in sites.items() if site not in lacking]
     limits = np.median(sizes) * MOST_OUT_OF_PROPORTION ** np.array([-1, 1])
-    return _geometric_mean(np.clip(sizes, *limits)) * _geometric_mean([usual for _, usual in sites.values()])
+    usual_mm = _geometric_mean([*CENTRAL_SITES.values(), *SEGMENT_SITES.values(), *SUBSEGMENT_SITES.values()])
+    return usual_mm * _geometric_mean(np.clip(sizes, *limits))
 
 
 def _by_generation(tree: Tree) -> float | str:
@@ -108,6 +115,10 @@ def _by_generation(tree: Tree) -> float | str:
     if thin > MOST_TOO_THIN * count:
         return f"{thin:.0f} of its {count:.0f} branches have no measurable diameter"
     return _geometric_mean(diameters[known], weights[known])
+
+
+def _mean(values: Floats) -> float:
+    return float(values.mean()) if len(values) else np.nan
 
 
 def _geometric_mean(values: Sequence[float] | Floats, weights: Floats | None = None) -> float:

@@ -47,7 +47,7 @@ def fit_imaging(rings: Rings, spacing: Floats) -> Imaging:
     """The blur and densities of a scan with this voxel spacing, from a sample of its rings that includes the widest."""
     widest = rings[np.argsort(-rings.shapes[:, 0])[:LEAST_RINGS]]
     inmost = widest.radii <= np.maximum(widest.shapes[:, :1, None] - 0.85 * INSIDE_MM, widest.radii.min() + 1)
-    air, lung = np.median(widest.hu[inmost]).clip(-1050, -900), min(np.median(rings.lung_hu), LUNG_HU)
+    air, lung = np.median(widest.hu[inmost]).clip(-1050, -900), np.median(rings.lung_hu).clip(max=LUNG_HU)
     imaging = Imaging((0.6 * spacing) ** 2 + 0.1, np.full(3, 0.05), SOFT_TISSUE_HU, float(air), float(lung))
     fit_rings(rings, imaging, steps=3)
     if not rings.in_lung.any():
@@ -160,7 +160,7 @@ def _step(rings: Rings, imaging: Imaging, learn: bool) -> Imaging:
     normal[:, _HARMONICS, _HARMONICS] += roundness
     normal[:, _HARMONICS, -1] -= roundness * rings.shapes[:, _HARMONICS]
     solved = np.linalg.solve(normal[:, :own, :own], normal[:, :own, own:])
-    shared = np.zeros(0)
+    shared: Floats = np.zeros(0)
     if learn:
         misfits = _root_mean_square(residuals, weights**2)
         trust = rings.in_lung / (misfits**2 + np.median(misfits) ** 2 + 1)

@@ -144,7 +144,8 @@ def _implied_diameters(tree: Tree) -> tuple[Floats, Floats]:
     fed = np.maximum(own, below)  # a narrowed branch still feeds what lies beyond it
     shares = fed / np.bincount(tree.parents[1:], fed[1:], len(tree))[tree.parents].clip(min=1e-9)
     above = np.append(0, (own[tree.parents] * shares)[1:])
-    return tuple(np.where(power > 0, power, np.nan) ** (1 / FORK_EXPONENT) for power in (above, below))
+    above, below = (np.where(power > 0, power, np.nan) ** (1 / FORK_EXPONENT) for power in (above, below))
+    return above, below
 
 
 def _bronchi(tree: Tree, names: Sequence[str | None], searched: Flags) -> list[list[int]]:
