@@ -20,6 +20,7 @@ REFERENCE_MM = 10.0  # of airway on each side, about three tracheal rings
 IMPLIED_MM = 1.0  # a calibre implied across a fork is off by about 12%, so it counts for little of that
 RIDGE_MM = 3.0  # next to a fork, sections can graze the ridge between the children over this length
 STEP_MM = 0.5
+LONGEST_MM = 5000.0  # no bronchus is longer, and the profile of a file in other units could fill the memory
 LOBAR_GENERATION = 2  # how far a tree without names is searched
 
 
@@ -144,8 +145,8 @@ def _implied_diameters(tree: Tree) -> tuple[Floats, Floats]:
     fed = np.maximum(own, below)  # a narrowed branch still feeds what lies beyond it
     shares = fed / np.bincount(tree.parents[1:], fed[1:], len(tree))[tree.parents].clip(min=1e-9)
     above = np.append(0, (own[tree.parents] * shares)[1:])
-    above, below = (np.where(power > 0, power, np.nan) ** (1 / FORK_EXPONENT) for power in (above, below))
-    return above, below
+    from_parent, from_children = (np.where(power > 0, power, np.nan) ** (1 / FORK_EXPONENT) for power in (above, below))
+    return from_parent, from_children
 
 
 def _bronchi(tree: Tree, names: Sequence[str | None], searched: Flags) -> list[list[int]]:
@@ -166,7 +167,7 @@ def _along(tree: Tree, run: list[int], name: str | None, before: float, after: f
     """Every dip of one bronchus. `before` and `after` are the diameters that continue it, or NaN."""
     points, from_carina = _points_of(tree, run), _from_carina(tree)
     known = points[_in_the_open(tree)[points]]
-    if not len(known):
+    if not len(known) or tree.lengths[run].sum() > LONGEST_MM:
         return
     first, last = from_carina[known[[0, -1]]]
     places = np.arange(first - IMPLIED_MM, last + IMPLIED_MM + STEP_MM, STEP_MM)

@@ -4,6 +4,7 @@
 """
 
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -189,8 +190,9 @@ def walls_of(sections: WallSections, index: Indices) -> Walls:
     values, stages, typical = np.full((4, count), np.nan), np.zeros(count, dtype=np.intp), np.full(count, -1)
     np.maximum.at(stages, owners[owners >= 0], sections.stages[owners >= 0])
     with_wall, with_lumen = len(REASONS) - 1, len(REASONS) - 2
-    for branch in np.flatnonzero(stages >= with_lumen):
-        own = np.flatnonzero((owners == branch) & (sections.stages == stages[branch]))
+    best = np.flatnonzero((owners >= 0) & (sections.stages >= np.maximum(stages[owners], with_lumen)))
+    for branch, group in groupby(sorted(best, key=owners.__getitem__), key=owners.__getitem__):
+        own = list(group)
         values[:2, branch] = np.median(areas[own]), np.median(perimeters[own])
         if stages[branch] == with_wall:
             values[2:, branch] = np.median(means[own]), np.isfinite(sections.thicknesses[own]).sum()
