@@ -27,6 +27,7 @@ from Testing.scene.fixtures import (
     assert_true_lobes,
     labels_of,
     mask_image,
+    save_and_reload,
     voxels_of,
 )
 
@@ -223,6 +224,14 @@ def one_click_names_a_ct_and_edits_to_its_segmentation_are_kept(user_at):
     lung = read_lungs(user.panel.results["lung_segments"], "Lung LB9")
     assert lung.contains(analysis.tree.ends[tip] + (0, 0, -4)) and 50 < lung.volume_mm3 / 1000 < 600
 
+    with TemporaryDirectory() as folder:
+        details = user.read("detailsLabel")
+        slicer.mrmlScene.RemoveNode(user.panel.results["lung_segments"])
+        save_and_reload(slicer.mrmlScene, Path(folder, "scene.mrb"))
+    user, ct = user_at(LABELING), slicer.mrmlScene.GetFirstNodeByName(ct.GetName())
+    user.click("applyButton")
+    assert not user.panel.watcher.job and user.read("detailsLabel") == details
+    segmentation = user.panel.selection.airways.node
     voxels = voxels_of(segmentation)
     voxels[: len(voxels) // 2][voxels[: len(voxels) // 2] == 1] = 0
     segmentation.GetSegmentation().GetLayerDataObject(0).Modified()

@@ -4,7 +4,7 @@ import SimpleITK as sitk
 
 from Testing.panel.desktop import application
 from Testing.panel.desktop.pythonqt import Proxy
-from Testing.scene.fixtures import add_labelmap, add_point, add_segmentation, lung_image
+from Testing.scene.fixtures import add_ct, add_labelmap, add_point, add_segmentation, lung_image
 
 
 def test_deleting_another_volume_keeps_the_chosen_segments(scene, user_at):
@@ -34,6 +34,17 @@ def test_a_deleted_root_or_lungs_is_not_replaced_by_a_neighbour(scene, user_at):
     scene.RemoveNode(lungs)
     inputs = user.panel.selection.inputs
     assert (inputs.airways.GetName(), inputs.root, inputs.lungs) == ("Airways", None, None)
+
+
+def test_a_ct_is_the_input_until_a_mask_with_content_turns_up(scene, user_at):
+    ct = add_ct()
+    user = user_at("AirwayTreeHMM")
+    user.widget.exit()
+    scene.AddNewNodeByClass("vtkMRMLSegmentationNode")  # as the Segment Editor does when it is opened
+    assert user_at("AirwayTreeHMM").panel.selection.airways.node is ct
+    user.widget.exit()
+    mask = add_segmentation()
+    assert user_at("AirwayTreeHMM").panel.selection.airways.node is mask
 
 
 def test_a_reloaded_panel_follows_the_scene(scene, user_at):

@@ -7,7 +7,7 @@ from airwaytree.labeling import read_atlas
 from airwaytree.labeling.nomenclature import LOBES
 from airwaytree.panel import packages
 from airwaytree.panel.panel import Panel
-from airwaytree.panel.review import Picker, Review
+from airwaytree.panel.review import Review
 from airwaytree.panel.study import StudyReview
 from airwaytree.panel.widgets import ask_file_to_open, ask_file_to_save, chosen_key, fill_box, select_key, set_text
 from airwaytree.scene.case import toolbar_left_alone
@@ -54,7 +54,7 @@ class NamesPanel(Panel):
         self.on_click(ui.bundledAtlasButton, lambda: self._use_atlas(None))
         self.on_click(ui.subsegmentsCheck, self._label_subsegments)
         self.on_click(ui.resetViewsButton, lambda: views.aim_views(self.logic.case(self.node)))
-        self.on_click(ui.placeTargetButton, Picker(self, self._target_picked).start)
+        self.on_click(ui.placeTargetButton, lambda: self.review.picker.start(self._target_picked))
         self.on_click(ui.profileButton, lambda: views.show_beside_views(self.results["route_plot"]))
         self.on_click(ui.lungSegmentsCheck, self._show_lung_segments)
         self.on_click(ui.routeButton, self._find_route)

@@ -30,7 +30,8 @@ class Review:
         ui = self.ui
         self._list = ReviewList(ui.branchTable)
         ui.branchTable.connect("itemSelectionChanged()", panel.guarded(lambda: self._select(*self._list.place)))
-        panel.on_click(ui.pickButton, Picker(panel, self._picked).start)
+        self.picker = Picker(panel)
+        panel.on_click(ui.pickButton, lambda: self.picker.start(self._picked))
         panel.on_click(ui.confirmButton, lambda: self.correct(logic.rename, self.branch, self._name))
         panel.on_click(ui.renameButton, lambda: self.correct(logic.rename, self.branch, chosen_key(ui.nameBox)))
         panel.on_click(ui.swapButton, lambda: self.correct(logic.swap, self.branch, chosen_key(ui.nameBox)))
@@ -180,8 +181,8 @@ class ReviewList:
 class Picker:
     """Takes one click in a view. It lands in a hidden point list, which Slicer places on what is under the mouse."""
 
-    def __init__(self, panel: Panel, picked: Callable[[Any], None]) -> None:
-        self._panel, self._picked = panel, picked
+    def __init__(self, panel: Panel) -> None:
+        self._panel = panel
         self._pointer: Any = None
         self._users_node: tuple[str | None, str | None] | None = None  # what the toolbar placed in before
         self._soon = qt.QTimer()  # Slicer is still at work on the click when it tells of it
@@ -190,8 +191,9 @@ class Picker:
         self._interaction = panel.scene.GetFirstNodeByClass("vtkMRMLInteractionNode")
         panel.addObserver(self._interaction, self._interaction.InteractionModeChangedEvent, self._mode_changed)
 
-    def start(self) -> None:
-        scene = self._panel.scene
+    def start(self, picked: Callable[[Any], None]) -> None:
+        """`picked` is given the RAS point."""
+        scene, self._picked = self._panel.scene, picked
         if self._pointer is None or self._pointer.GetScene() is None:
             with toolbar_left_alone(scene):
                 self._pointer = _hidden_point_list()

@@ -10,7 +10,7 @@ from airwaytree.panel.widgets import MaskChooser
 from airwaytree.scene.case import SceneCase, nodes_of
 from airwaytree.scene.display.nodes import POINT_LIST
 from airwaytree.scene.display.scans import belongs_on
-from airwaytree.scene.inputs import SEGMENTATION, Inputs, is_ct
+from airwaytree.scene.inputs import SEGMENTATION, Inputs, is_ct, segment_names
 
 _INPUT_EVENTS = (
     slicer.vtkSegmentation.SourceRepresentationModified,
@@ -80,15 +80,17 @@ class Selection(slicer.util.VTKObservationMixin):
         shown = [case for case in SceneCase.all(slicer.mrmlScene) if case.shown_group and case.results()]
         if shown and shown[-1].node is not self._last_shown:
             self.go_to(shown[-1])
-        elif self.airways.node is None and self.case is None:
+        elif self.case is None and (self.airways.node is None or is_ct(self.airways.node)):
             self.suggest_input()
         self.follow_loaded_ct()
 
     def suggest_input(self) -> None:
-        """The newest mask, or else the newest CT."""
+        """The newest mask that is waiting to be analyzed, or else the CT that is chosen, or else the newest input."""
         volumes, segmentations = (nodes_of(slicer.mrmlScene, kind) for kind in ("vtkMRMLVolumeNode", SEGMENTATION))
-        offered = [*filter(is_ct, volumes), *filter(is_mask, volumes + segmentations)]
-        self.choose(offered[-1] if offered else None)
+        masks = [*filter(is_mask, volumes + [node for node in segmentations if segment_names(node)])]
+        waiting = [mask for mask in masks if SceneCase.find(mask) is None]
+        offered = [None, *masks, *filter(is_ct, volumes), *filter(None, [self.airways.node]), *waiting]
+        self.choose(offered[-1])
 
     def follow_loaded_ct(self) -> None:
         """Go to a CT that Slicer has just loaded and shown, or to its case.

@@ -118,6 +118,8 @@ def summary(group: str, analysis: Analysis, lung_volume_mm3: float | None) -> li
         line = _("Bronchi named: {named}, of which doubtful: {doubtful}.")
         lines.insert(0, line.format(named=len(named), doubtful=sum(is_doubtful(analysis, b) for b in named)))
         lines += naming.pattern
+    if analysis.scan.segmenter:
+        lines.append(_("Segmented by {segmenter}.").format(segmenter=analysis.scan.segmenter))
     return list(dict.fromkeys([*lines, *(note.message for note in sorted(notes, key=lambda n: n.flag in ROUTINE))]))
 
 

@@ -30,7 +30,8 @@ def write_scene(path: Path, analysis: Analysis, name: str, atlas_file: str | Pat
     atlas = str(Path(atlas_file).resolve()) if atlas_file else UNKNOWN_ATLAS
     is_bundled = settings.atlas in (None, bundled_atlas())
     choices = choices_behind(settings, analysis.corrections, None if is_bundled else atlas)
-    choices = replace(choices, lung_volume_mm3=analysis.lungs.volume_mm3 if analysis.lungs else None)
+    volume = analysis.lungs.volume_mm3 if analysis.lungs else None
+    choices = replace(choices, lung_volume_mm3=volume, segmenter=analysis.scan.segmenter)
     try:
         headless.add_view()
         case = SceneCase.create(headless.scene, name)

@@ -31,6 +31,7 @@ from airwaytree.rules.files import model_from_text, model_to_text
 from airwaytree.scene.i18n import tr as _
 from airwaytree.study import Analysis, Settings, analyze_tree
 from airwaytree.study.settings import Point
+from airwaytree.study.sources import Scan
 from airwaytree.tree import Correction, Note, Tree, apply_corrections, with_carina
 
 FORMAT_VERSION = 1  # of the packed tree
@@ -44,6 +45,7 @@ class Choices:
     segment: str | None = None
     root: Point | None = None
     to_world: tuple[float, ...] | None = None  # the input's parent transform when it was read; None for a warp
+    segmenter: str | None = None  # None for a user's own mask
     lung_segment: str | None = None
     lung_volume_mm3: float | None = None
     model: str | None = None  # the text of a model.json, so that a saved scene needs no other file
@@ -244,7 +246,7 @@ def solve(packed: str, choices: Choices) -> Analysis:
     if tree is None:
         raise InputError("This case holds no tree. Press Apply.")
     analysis = analyze_tree(tree, choices.settings(), choices.corrections)
-    analysis = replace(analysis, wall_sections=walls, lungs=lungs)
+    analysis = replace(analysis, wall_sections=walls, lungs=lungs, scan=Scan(choices.segmenter))
     if mask is None or voxel_branches is None:
         return analysis
     return replace(analysis, extraction=Extraction(tree, mask, voxel_branches))

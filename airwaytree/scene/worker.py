@@ -44,7 +44,7 @@ from airwaytree.study import Settings, analyze_tree, load_trees, read_correction
 from airwaytree.study.case import stored_measure
 from airwaytree.study.folder import LABELS, LUNGS, ResultFolder
 from airwaytree.study.sources import lungs_around, matching_ct
-from airwaytree.study.tree_file import used_own_atlas
+from airwaytree.study.tree_file import stored_scan, used_own_atlas
 from airwaytree.study.workers import available_cores
 from airwaytree.tree import StoredTree, read_stored_tree
 
@@ -112,7 +112,7 @@ class Tasks:
             with suppress(InputError):  # the scan has moved, and names can be reviewed without it
                 ct = matching_ct(scan, stored.tree)
         if (labels := results.path / LABELS).exists():
-            case = Packed(mask=read_mask(labels, "1-"))
+            case = Packed(mask=read_mask(labels, "1-").with_note(*stored.tree.notes))  # the segmenter's among them
         else:
             source = Path(results.record.get("case", {}).get("source", ""))
             case = Packed(read_stored_tree(source).tree if stored.header.get("deleted") else stored.tree)
@@ -120,7 +120,8 @@ class Tasks:
             case = case._replace(lungs=read_stored_lungs(lungs))
         tree = completed(case, choices_behind(settings, (), None), ct)
         choices = choices_behind(settings, corrections, UNKNOWN_ATLAS if used_own_atlas(stored) else None)
-        choices = replace(choices, lung_volume_mm3=stored_measure(stored.header, "lung_volume_mm3"))
+        volume = stored_measure(stored.header, "lung_volume_mm3")
+        choices = replace(choices, lung_volume_mm3=volume, segmenter=stored_scan(stored).segmenter)
         return {"tree": tree, "choices": choices.to_text(), "ct": ct and written(ct, self.folder)}
 
     def update_study(self, folder: str) -> list[str]:

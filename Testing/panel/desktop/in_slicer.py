@@ -4,6 +4,7 @@ Clicks on buttons and rows go through Qt, and clicks in a view through that view
 """
 
 import json
+import re
 import sys
 import time
 import traceback
@@ -18,6 +19,10 @@ sys.path.append(str(Path(__file__).parents[3]))
 from airwaytree.panel import study, widgets
 from Testing.panel import scenarios
 from Testing.scene.fixtures import overlaps
+
+# Slicer logs these without the extension too: on closing a scene with two segmentations, and on loading one with an
+# oblique slice view.
+SLICERS_OWN = r"item for segmentation node  (Second|Next) |invalid orientation preset name: Reformat"
 
 
 def settle(seconds=0.05):
@@ -171,7 +176,8 @@ def logged_since(first):
     """Warnings and errors in the application's log."""
     log = slicer.app.errorLogModel()
     levels = {n: log.data(log.index(n, 2)) for n in range(first, log.logEntryCount())}
-    return [log.logEntryDescription(n) for n, level in levels.items() if level not in ("Debug", "Info", "Status")]
+    texts = [log.logEntryDescription(n) for n, level in levels.items() if level not in ("Debug", "Info", "Status")]
+    return [text for text in texts if not re.search(SLICERS_OWN, text)]
 
 
 def outcome(scenario):

@@ -91,7 +91,6 @@ class Overlay:
         self._lines, mapper = vtk.vtkActor2D(), vtk.vtkPolyDataMapper2D()
         mapper.SetInputData(vtk.vtkPolyData())
         self._lines.SetMapper(mapper)
-        self._lines.GetProperty().SetColor((1, 1, 0.6) if self._is_slice else (0.05, 0.05, 0.05))
         self._lines.PickableOff()
         renderer.AddViewProp(self._lines)
         self._tag = renderer.AddObserver("StartEvent", self._lay_out)
@@ -213,6 +212,8 @@ class Overlay:
         cells.SetData(2, numpy_to_vtkIdTypeArray(np.arange(len(flat), dtype=np.int64), deep=True))
         lines.SetPoints(points)
         lines.SetLines(cells)
+        is_dark = self._is_slice or np.mean(self.view.GetBackgroundColor()) < 0.4
+        self._lines.GetProperty().SetColor((1, 1, 0.6) if is_dark else (0.05, 0.05, 0.05))
         self._lines.SetVisibility(len(flat) > 0)
 
 

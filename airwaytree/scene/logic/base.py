@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 import slicer
+from scipy.spatial import KDTree
 
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
@@ -23,6 +24,7 @@ from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.inputs import Inputs, ct_in_world, is_ct, linear_to_world, read_airways, segment_key
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.logic.segmenting import (
+    SEGMENTER,
     lungs_of,
     segmentation_of_ct,
     segmenters_notes,
@@ -46,11 +48,7 @@ class TreeLogic:
 
     def analysis(self, node: Any) -> Analysis:
         """The tree, measurements, rules and names behind the results that are shown."""
-        case = self.case(node)
-        analysis = case.analysis()
-        if case.results("names") and names_shown(analysis) != case.node.GetParameter("names"):
-            raise InputError(_("The atlas or the extension has changed since these names were found. Press Apply."))
-        return analysis
+        return analysis_as_shown(self.case(node))
 
     def results(self, node: Any) -> Nodes:
         """This module's result nodes, by role."""
@@ -113,6 +111,7 @@ class TreeLogic:
                 choices_following_input(case, packed, to_world) if case else Choices(),
                 segment=inputs.segment,
                 root=root,
+                segmenter=inputs.airways.GetAttribute(SEGMENTER),
                 to_world=None if to_world is None else tuple(to_world.ravel().tolist()),
                 lung_segment=inputs.lung_segment,
                 lung_volume_mm3=found.lungs.volume_mm3 if found.lungs else None,
@@ -168,10 +167,16 @@ def users_point(point_list: Any) -> tuple[float, float, float]:
 
 
 def _case_name(inputs: Inputs) -> str:
-    is_first = SceneCase.find(inputs.airways) is None
-    return (inputs.airways.GetNodeReference(SEGMENTED_FROM) or inputs.airways).GetName() + (
-        "" if is_first else f" ({inputs.segment})"
-    )
+    name = (inputs.airways.GetNodeReference(SEGMENTED_FROM) or inputs.airways).GetName()
+    return name if SceneCase.find(inputs.airways) is None else f"{name} ({inputs.segment})"
+
+
+def analysis_as_shown(case: SceneCase) -> Analysis:
+    """Names are found again from what a case stores. A reviewed scene's are never changed without being asked."""
+    analysis = case.analysis()
+    if case.results("names") and names_shown(analysis) != case.node.GetParameter("names"):
+        raise InputError(_("The atlas or the extension has changed since these names were found. Press Apply."))
+    return analysis
 
 
 def input_has_changed(case: SceneCase) -> bool:
@@ -196,6 +201,7 @@ def warning_about(case: SceneCase) -> str:
             "Apply keeps the edited copy, under another name."
         )
         return message.format(name=edited.GetName())
+    analysis_as_shown(case)  # which raises its own warning
     if shared := corrections_file(case):
         if merged_with_file(case.choices, shared).steps != case.choices.steps:
             return _("This case's corrections.json has been changed. Press Apply to follow it.")
@@ -223,15 +229,13 @@ def same_lungs(lungs: Lungs | None, case: SceneCase) -> bool:
         return [[len(part), *(part.ijk_to_ras @ [*first, 1]).round(1)] for part, first in firsts]
 
     stored = unpacked(case.packed).lungs
-    return (
-        case.inputs.lungs is None if lungs is None else bool(stored and outline(stored.parts) == outline(lungs.parts))
-    )
+    if lungs is None:
+        return case.inputs.lungs is None
+    return stored is not None and outline(stored.parts) == outline(lungs.parts)
 
 
 def choices_following_input(case: SceneCase, packed: str, to_world: Floats | None) -> Choices:
     """The case's choices, with its corrections carried along if a change of parent transform has moved the tree."""
-    from scipy.spatial import KDTree
-
     choices, old, new = case.choices, unpacked(case.packed).tree, unpacked(packed).tree
     if not choices.steps or to_world is None or choices.to_world is None or old is None or new is None:
         return choices

@@ -22,7 +22,7 @@ AIRWAYS, RIGHT_LUNG, LEFT_LUNG = SEGMENTS = (  # in the order of the worker's la
     Segment(2, "Right lung", (0.77, 0.65, 0.57)),
     Segment(3, "Left lung", (0.67, 0.54, 0.45)),
 )
-_NOTES, _WHOLE_LUNGS = "AirwayTree.Notes", "AirwayTree.WholeLungs"
+SEGMENTER, _NOTES, _WHOLE_LUNGS = "AirwayTree.Segmenter", "AirwayTree.Notes", "AirwayTree.WholeLungs"  # attributes
 
 
 def segmentation_of_ct(ct: Any) -> Any:
@@ -71,6 +71,7 @@ def _add_segmentation(ct: Any, grid: Mask, found: dict[str, Any]) -> Any:
     node.GetDisplayNode().SetOpacity2DFill(0.0)  # outlines leave the CT and the bronchi's colours in sight
     node.SetAndObserveTransformNodeID(ct.GetTransformNodeID())
     node.SetNodeReferenceID(SEGMENTED_FROM, ct.GetID())
+    node.SetAttribute(SEGMENTER, found["segmenter"])
     node.SetAttribute(_NOTES, json.dumps(found["notes"]))
     node.SetAttribute(_WHOLE_LUNGS, "1" if found["whole_lungs"] else None)
     image = box_image(np.load(found["labels"]), found["corner"], grid.ijk_to_ras)

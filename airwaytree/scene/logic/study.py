@@ -69,7 +69,7 @@ def _holds_the_tree_of(case: SceneCase, folder: Path) -> bool:
 
 def merged_with_file(choices: Choices, path: Path) -> Choices:
     """The scene's corrections, with what others have added to the file or taken out of it since we last saw it."""
-    listed = read_corrections(path) if path.exists() else list(choices.in_file)
+    listed = read_corrections(path.parent)  # which also has pins that were typed into its tree.json
     withdrawn = set(choices.in_file) - set(listed)
     added = tuple(one for one in listed if one not in choices.in_file and one not in choices.corrections)
     steps = [tuple(one for one in step if one not in withdrawn) for step in choices.steps]
