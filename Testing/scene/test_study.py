@@ -10,6 +10,7 @@ import SimpleITK as sitk
 from airwaytree.errors import InputError
 from airwaytree.scene import write_scene_file
 from airwaytree.scene.case import SceneCase
+from airwaytree.scene.jobs import Job
 from airwaytree.scene.logic.names import NamesLogic
 from airwaytree.scene.logic.study import corrections_file, study_cases
 from airwaytree.study import read_corrections, run_study
@@ -103,3 +104,13 @@ def test_corrections_are_saved_and_loaded_and_the_last_of_a_repeated_one_wins(sc
     logic.load_corrections(other, path)
     naming = logic.analysis(other).naming
     assert {name for name, pinned in zip(naming.names, naming.pinned, strict=True) if pinned} == {"LB6", "RB8"}
+
+
+def test_a_study_without_its_inputs_keeps_its_results_when_slicer_updates_it(study):
+    run_study([study / "a.nii.gz"], study / "out")
+    (study / "a.nii.gz").unlink()
+    add_sentence(study / "out/a/corrections.json", "RB4 is RB5")
+    before = {path: path.read_bytes() for path in study.rglob("*") if path.is_file()}
+    with pytest.raises(InputError, match="results stay as they are"):
+        Job("update_study", str, folder=str(study / "out")).wait()
+    assert before == {path: path.read_bytes() for path in study.rglob("*") if path.is_file()}

@@ -13,7 +13,7 @@ from airwaytree import InputError, __version__
 from airwaytree.cli.main import main
 from airwaytree.labeling.atlas import BUNDLED
 from airwaytree.rules import bundled_model
-from airwaytree.study import Settings, batch, run_study
+from airwaytree.study import Settings, run_study
 from Testing.study.helpers import rows_of, save_tree, statuses
 
 
@@ -67,7 +67,7 @@ def test_a_rerun_redoes_just_what_has_changed(inputs, out, trees, monkeypatch):
     model = replace(bundled_model(), means_deg=bundled_model().means_deg + 1)
     for settings in (Settings(height_cm=170), Settings(model=model), Settings()):
         assert statuses(run_study([inputs], out, settings)) == ["done", "done"]
-    monkeypatch.setattr(batch, "__version__", "99")
+    monkeypatch.setattr("airwaytree.study.digests.__version__", "99")
     assert statuses(run_study([inputs], out)) == ["done", "done"]
 
 

@@ -89,7 +89,7 @@ class Review:
         within = _("a branch of {name}").format(name=territory) if territory else _("an unnamed branch")
         diameter, wall = analysis.branches.diameters[index], analysis.walls.thicknesses[index]
         parts = [_("Selected: {what}").format(what=name or within)]
-        parts += [] if isnan(diameter) else [_("lumen {mm:.1f} mm").format(mm=diameter)]
+        parts += [] if isnan(diameter) else [_("mean lumen {mm:.1f} mm").format(mm=diameter)]
         parts += [] if isnan(wall) else [_("wall {mm:.1f} mm").format(mm=wall)]
         self.branch, self._name = branch, name
         set_text(self.ui.selectedLabel, ", ".join(parts))

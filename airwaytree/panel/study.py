@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 import qt
 
 from airwaytree.errors import InputError, explained
+from airwaytree.panel import packages
 from airwaytree.panel.widgets import chosen_key, fill_box, percent, select_key
 from airwaytree.scene.case import SceneCase
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.logic.study import corrections_file, study_cases
-from airwaytree.study.folder import SCENE
+from airwaytree.study.folder import COHORT_PAGE, SCENE
 
 if TYPE_CHECKING:
     from airwaytree.panel.names import NamesPanel
@@ -61,24 +62,24 @@ class StudyReview:
             return
         if self._update:
             self.state = self._outcome(self._update)
-        self._update = Job("update_study", list, folder=str(self._outdated.pop(0))) if self._outdated else None
+        self._update = Job("update_study", str, folder=str(self._outdated.pop(0))) if self._outdated else None
         if not self._update:
             self._timer.stop()
             self.panel.refresh()
 
     def _outcome(self, job: Job) -> str:
         try:
-            if not (failed := job.wait()):
-                return _("The study's tables are up to date.")
-            reason = _("These cases failed: {names}.").format(names=", ".join(failed))
+            job.wait()
+            return _("The study's tables are up to date.")
         except (InputError, OSError, RuntimeError) as error:
             reason = explained(error) if isinstance(error, OSError) else str(error)
-        self.panel.message = _("The study's tables may be out of date. {reason}").format(reason=reason)
-        return self.panel.message
+        self.panel.message = _("The correction is saved. The study's tables follow at the next analyze.")
+        return f"{self.panel.message} {reason}"
 
     def _open_study(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(self.panel.widget, _("A study's folder of results")):
             cases, titles = study_cases(folder), {}
+            packages.ensure("zlib_ng", *(["jinja2", "matplotlib"] if Path(folder, COHORT_PAGE).exists() else []))
             for number, (path, lowest) in enumerate(cases, start=1):
                 title = _("{n} of {count}: {name}, {sure}")
                 sure = _("no names") if lowest is None else _("lowest {chance}").format(chance=percent(lowest))

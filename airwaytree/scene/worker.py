@@ -124,9 +124,9 @@ class Tasks:
         choices = replace(choices, lung_volume_mm3=volume, segmenter=stored_scan(stored).segmenter)
         return {"tree": tree, "choices": choices.to_text(), "ct": ct and written(ct, self.folder)}
 
-    def update_study(self, folder: str) -> list[str]:
-        """The one task that writes elsewhere: it is `analyze` again. Gives the cases that failed."""
-        return [result.case.name for result in update_study(folder, progress=self._progress).failed]
+    def update_study(self, folder: str) -> None:
+        """The one task that writes outside its own folder: it is `analyze` again."""
+        update_study(folder, progress=self._progress)
 
     def grow(self, lungs: str, choices: str, seed: int) -> str:
         model = Choices.from_text(choices).rule_model() or bundled_model()

@@ -6,11 +6,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from airwaytree import __version__
 from airwaytree.errors import IN_PYTHON, InputError
 from airwaytree.study.case import Case
 from airwaytree.study.cohort import left_out, write_cohort
-from airwaytree.study.digests import digest, file_digest
+from airwaytree.study.digests import digest, release_digest
 from airwaytree.study.folder import COHORT, STUDY_FILES, ResultFolder, locked
 from airwaytree.study.folder_names import choose_folders, identities
 from airwaytree.study.guard import refuse_to_replace
@@ -18,8 +17,6 @@ from airwaytree.study.inputs import Inputs, as_list, find_cases
 from airwaytree.study.settings import DEFAULTS, Settings
 from airwaytree.study.task import CaseResult, Outcome, SceneWriter, Task, run_task
 from airwaytree.study.workers import WorkersLost, refuse_in_starting_worker, run_tasks
-
-_BUNDLED_DATA = Path(__file__).parents[1] / "data"
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,7 @@ def run_study(
     scheduler: str | None = None,
     progress: Callable[[int, int, str], None] = lambda done, total, message: None,
     remedies: Mapping[str, str] = IN_PYTHON,
+    keep_results: bool = False,
 ) -> Study:
     """Analyze many cases into the folder `out`, skipping what is up to date. A case that fails stops no other.
 
@@ -51,6 +49,7 @@ def run_study(
     workers, scheduler: how many processes do the work, or a Dask scheduler's address. With neither, this one does.
     progress: called with the number of cases done, their total, and a message.
     remedies: how the reasons for failures tell a user to change a setting.
+    keep_results: whether to stop with an InputError, and leave the tables, if a case that has results now fails.
 
     If the workers are lost, the tables are written with the finished cases, and then an InputError gives the cause.
     """
@@ -59,8 +58,7 @@ def run_study(
     _check_output(inputs, out)
     skipped: list[str] = []
     cases = find_cases(inputs, out, skipped.append)
-    bundled = [file_digest(path) for path in sorted(_BUNDLED_DATA.rglob("*")) if path.is_file()]
-    program = digest([__version__, settings, bundled])
+    program = digest([release_digest(), settings])
     with locked(out):
         keys, study = identities(cases), ResultFolder(out)
         tasks = [
@@ -75,6 +73,8 @@ def run_study(
         lost = None
         try:
             for task, result in run_tasks(run_task, waiting, workers if len(tasks) > 1 else 0, scheduler):
+                if keep_results and "row" in ResultFolder(task.folder).record:
+                    _refuse_failure(task, result)
                 outcomes[task.key] = _settle(task, result, stamps[task.key])
                 progress(len(outcomes), len(tasks), task.case.name)
         except WorkersLost as error:
@@ -102,16 +102,24 @@ def update_study(
 ) -> Study:
     """Run the study in `out` again with the cases and settings of its last run, so that it follows new corrections.
 
-    A case that is analyzed again loses its outdated scene.mrb, unless `write_scene` is given.
+    A case that is analyzed again loses its outdated scene.mrb, unless `write_scene` is given. The folder may be on
+    another computer than its inputs, so no case loses its results by failing here.
     """
     command = ResultFolder(Path(out)).record.get("study", {}).get("command")
-    if not isinstance(command, dict) or not command.get("bundled"):
+    if not isinstance(command, dict) or not command.get("bundled") or command.get("release") != release_digest():
         raise InputError(
-            f"{out} was made by an earlier release, or with your own atlas or model. Give its analyze command again."
+            f"{out} was made by another release, or with your own atlas or model. Give its analyze command again."
         )
     cases = [Case(**_restored(case, Case)) for case in command["cases"]]
     settings = Settings(**_restored(command["settings"], Settings))
-    return run_study(cases, out, settings, report=command["report"], write_scene=write_scene, progress=progress)
+    report = command["report"]
+    return run_study(cases, out, settings, report=report, write_scene=write_scene, progress=progress, keep_results=True)
+
+
+def _refuse_failure(task: Task, result: Outcome | BaseException) -> None:
+    if not isinstance(result, Outcome) or result.status == "failed":
+        reason = result.message if isinstance(result, Outcome) else type(result).__name__
+        raise InputError(f"{task.case.name} cannot be analyzed again here, so its results stay as they are. {reason}")
 
 
 def _restored(stored: dict[str, Any], kind: type) -> dict[str, Any]:

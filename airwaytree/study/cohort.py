@@ -11,7 +11,7 @@ from airwaytree.storage import Row, write_rows
 from airwaytree.study import comparisons, reproducibility
 from airwaytree.study import folder as names
 from airwaytree.study.case import stored_measure
-from airwaytree.study.digests import digest
+from airwaytree.study.digests import digest, release_digest
 from airwaytree.study.folder import RECORD, ResultFolder
 from airwaytree.study.settings import Settings
 from airwaytree.study.summary import BRONCHUS_COLUMNS, case_columns
@@ -82,7 +82,11 @@ def _command(cases: Sequence[CaseResult], settings: Settings, report: bool) -> d
     """What `update_study` needs to run the study again."""
     plain = {key: value for key, value in vars(settings).items() if key not in ("atlas", "model")}
     command = {"cases": [vars(result.case.absolute()) for result in cases], "settings": plain, "report": report}
-    return json.loads(json.dumps(command | {"bundled": not (settings.atlas or settings.model)}, default=str))
+    return json.loads(
+        json.dumps(
+            command | {"release": release_digest(), "bundled": not (settings.atlas or settings.model)}, default=str
+        )
+    )
 
 
 def left_out(study: ResultFolder, cases: Sequence[CaseResult]) -> set[str]:

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from airwaytree import __version__
+
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
@@ -41,3 +43,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Path | np.generic):
         return str(value)
     raise TypeError(f"cannot digest a {type(value).__name__}")
+
+
+def release_digest() -> str:
+    """Of the version and the bundled atlas, models and weights. It is the same in a wheel and in the extension."""
+    data = sorted((Path(__file__).parents[1] / "data").rglob("*"))
+    return digest([__version__, [file_digest(path) for path in data if path.suffix in (".npz", ".json")]])
