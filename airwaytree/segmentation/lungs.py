@@ -10,6 +10,7 @@ from airwaytree.segmentation.grids import Grid, box
 from airwaytree.tree import Note
 
 LATERAL_MM = 45  # neither lung reaches this far over the midline, unless the other is missing
+SURE_SHARE = 0.15  # empirical: a space with less parenchyma than this is gas
 CLOSING_MM = 5  # the radius of the widest vessel within a lung
 MAX_CUT_MM2 = 2000  # a cut of this area takes about 1% off an adult's lungs
 CONSOLIDATION_MM = 30  # the radius of the widest hollow that is taken for consolidation
@@ -36,9 +37,9 @@ def find_lungs(chest: Chest, airway: Mask) -> tuple[Lungs, tuple[Note, ...]]:
     air = chest.air[around] & ~ndimage.binary_dilation(ndimage.binary_opening(in_airway), np.ones((3, 3, 3)))
     spaces, _ = ndimage.label(ndimage.binary_erosion(air, border_value=1))
     sizes = np.bincount(spaces.ravel())
-    lung = np.bincount(spaces[chest.parenchyma[around]], minlength=len(sizes))
-    lung[0] = 0
-    cores = (lung > np.maximum(0.01 * lung.max(), 0.15 * sizes))[spaces]
+    sure = np.bincount(spaces[chest.parenchyma[around]], minlength=len(sizes))
+    sure[0] = 0
+    cores = (sure > np.maximum(0.01 * sure.max(), SURE_SHARE * sizes))[spaces]
     air &= ndimage.binary_dilation(cores, iterations=3, mask=air)
 
     sides = _sides(air, hu, rightward)
