@@ -33,6 +33,7 @@ LOBAR_STUB_RADII = (
 )
 FLAT_END = 0.14  # radii by which rays 0.7 radii off the axis fall short: 0 at a flat cut, 0.29 at a hemisphere
 MIN_LEAF_MM = 5.0  # the pruning length of the branching-rules paper
+MAX_TWIG_ANGLE = 135.0  # a twig that doubles back further is a shred of another bronchus, or of a leak
 CLEAR_RADII = 4.0  # empirical: a leaf longer than this many of its parent's radii has left the parent's lumen
 MIN_WALLED_MM = 1.5  # empirical: two or three voxels
 _FRACTIONS = np.linspace(0.25, 1, 10)
@@ -251,6 +252,9 @@ def _find_spurs(tree: Tree, lumen: Lumen) -> Flags:
     """Of siblings that are all spurs the longest stays, to carry its parent on to the tip."""
     leaves = (tree.child_counts == 0) & (tree.parents >= 0)
     spurs = leaves & (tree.lengths < MIN_LEAF_MM)
+    chords = unit(tree.ends - tree.starts)
+    doubles_back = np.einsum("ij,ij->i", chords, chords[tree.parents]) < np.cos(np.radians(MAX_TWIG_ANGLE))
+    spurs |= leaves & doubles_back & (tree.lengths < 2 * MIN_LEAF_MM)
     fork_radii = tree.radii[tree.offsets[1:] - 1][tree.parents]
     short = np.flatnonzero(leaves & ~spurs & (tree.lengths < CLEAR_RADII * fork_radii))
     spurs[short] = ~_has_own_wall(tree, short, lumen)

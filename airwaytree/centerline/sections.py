@@ -63,7 +63,9 @@ def _near_a_cut(tree: Tree, lumen: Lumen) -> Flags:
 
 def _centred(tree: Tree, along: Vectors, centroids: np.ndarray, lumen: Lumen) -> Vectors:
     """The points moved towards their sections' centroids. Cells are too coarse to follow a thin bronchus's bends."""
-    shifts = np.abs(centroids)[:, None] * perpendiculars(along, np.angle(centroids)[:, None])[:, 0]
+    # A centroid that is further off belongs to a section that opens into a sheet or is cut short by a hole.
+    distances = np.abs(centroids).clip(max=lumen.voxel_mm)
+    shifts = distances[:, None] * perpendiculars(along, np.angle(centroids)[:, None])[:, 0]
     half_widths = (0.5 * tree.radii / lumen.voxel_mm).clip(min=1)
     shifts = window_sums(tree, shifts, half_widths) / (2 * half_widths[:, None])
     shifts[tree.offsets[:-1]] = shifts[tree.offsets[1:] - 1] = 0

@@ -8,6 +8,7 @@ import numpy as np
 from airwaytree.arrays import Degrees, Flags, Indices, Vectors, listed, unit
 from airwaytree.tree import Tree
 
+TRACHEA_RADII = 13.0  # a trachea's usual length
 MIN_PLANE_SINE = 1e-3  # children closer than this to one line span no plane
 
 
@@ -52,7 +53,7 @@ def measure_bifurcations(tree: Tree) -> Bifurcations:
     row_above = np.full(len(directions), -1)
     row_above[children] = np.arange(len(rows))[:, None]
     parents = np.where(simple.in_trachea[forks] & (stems == forks), -1, row_above[stems])
-    directions[simple.carina] = unit(simple.ends[simple.carina] - simple.starts[0])  # of the whole trachea
+    directions[simple.carina] = _tracheal_direction(simple)
 
     directions[~directions.any(axis=1)] = np.nan  # a branch that ends where it starts points nowhere
     directions[: len(simple)][simple.leaked] = np.nan
@@ -68,13 +69,23 @@ def measure_bifurcations(tree: Tree) -> Bifurcations:
     return Bifurcations(last_of_run[forks], parents, simple.ends[forks], angles, split, leaving[index])
 
 
+def _tracheal_direction(tree: Tree) -> Vectors:
+    """The chord of the whole trachea, even where a tracheal bronchus divides it or a tube hides its upper part."""
+    carina, tops = tree.ends[tree.carina], np.vstack([tree.tube, tree.starts[0]])
+    within = ~(np.linalg.norm(tops - carina, axis=1) > TRACHEA_RADII * tree.mean_radii[tree.carina])
+    return unit(carina - tops[np.append(within[:-1], True).argmax()])
+
+
 def _binary_forks(tree: Tree) -> tuple[Vectors, Indices]:
     """Unit directions, and a row a bifurcation: its branch, then its stem and two children as indices of directions.
 
     At a wider fork, the child that points furthest from the others leaves first. The others carry on as a stem of no
-    length, in their mean direction.
+    length, in their mean direction. So does a branch that is shorter than its radius, whose own chord is only noise.
     """
     chords = unit(tree.ends - tree.starts)
+    within_fork = (tree.lengths < tree.widest_radii) & (tree.child_counts > 1) & (tree.parents >= 0)
+    for branch in np.flatnonzero(within_fork)[::-1]:
+        chords[branch] = unit(chords[tree.children[branch]].sum(axis=0))
     added: list[Vectors] = []
     rows: list[tuple[int, ...]] = []
     for fork in np.flatnonzero(tree.child_counts > 1).tolist():

@@ -9,8 +9,10 @@ from airwaytree.arrays import Flags, Floats, Indices, Vectors, listed
 from airwaytree.centerline.sections import narrows_unmeasurably
 from airwaytree.tree import Tree
 
-MIN_TAPER_SPAN_MM = 3.0  # over less, the slope is mostly the voxels' staircase
-ABRUPT_DIAMETER_MM = 4.0  # segmentations fade out near 2 mm; a tip twice as wide was cut off or blocked
+MIN_TAPER_SPAN = 0.25  # of the widest diameter, so 4 mm in an adult; over less, the slope is the voxels' staircase
+ABRUPT_WIDTH = 0.25  # of the widest diameter: a segmental bronchus
+ABRUPT_OVER_TIPS = 1.8  # empirical: times the median tip, which is where this segmentation fades out
+FEW_TIPS = 4  # say nothing of that
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,7 @@ class BranchMeasures:
     tapers_within: Floats  # % of the starting diameter lost per mm
     tapers_between: Floats  # % drop from the parent's diameter
     volumes: Floats  # mm3, of a tube with the branch's length and diameter
-    ends_abruptly: Flags  # a wide branch with no children
+    ends_abruptly: Flags  # a branch with no children, much wider than the others' ends
     profile: Floats  # (P,) the diameter at each of the tree's points
 
     def table(self, tree: Tree) -> dict[str, list[Any]]:
@@ -63,7 +65,7 @@ def measure_branches(tree: Tree) -> BranchMeasures:
     fractions = _ratio(tree.arc, tree.lengths[tree.point_branches])
     weights = _share_of_stretch(tree, fractions, 1 / 6, 5 / 6) * np.isfinite(profile)
     diameters = _branch_means(tree, profile, weights)
-    distal = _branch_means(tree, profile, _share_of_stretch(tree, fractions, 1 / 2, 1) * np.isfinite(profile))
+    widest = np.fmax.reduce(diameters[~tree.leaked], initial=0)
     least = _least_points(tree, profile)
     narrowest = np.where(narrows_unmeasurably(tree)[:, None], np.nan, sections[least])
     return BranchMeasures(
@@ -73,10 +75,10 @@ def measure_branches(tree: Tree) -> BranchMeasures:
         narrowest=narrowest[:, 0],
         narrowest_axes=narrowest[:, 1:],
         narrowest_points=np.where(np.isfinite(narrowest[:, :1]), tree.points[least], np.nan),
-        tapers_within=_tapers(tree, profile, weights),
+        tapers_within=_tapers(tree, profile, weights, MIN_TAPER_SPAN * widest),
         tapers_between=np.append(np.nan, 100 * (1 - _ratio(diameters[1:], diameters[tree.parents[1:]]))),
         volumes=np.pi / 4 * diameters**2 * tree.lengths,
-        ends_abruptly=(tree.child_counts == 0) & (distal >= ABRUPT_DIAMETER_MM) & ~tree.leaked,
+        ends_abruptly=_ends_abruptly(tree, fractions, widest),
         profile=profile,
     )
 
@@ -102,11 +104,21 @@ def _least_points(tree: Tree, values: Floats) -> Indices:
     return np.lexsort((values, tree.point_branches))[tree.offsets[:-1]]  # NaN sorts last
 
 
-def _tapers(tree: Tree, profile: Floats, weights: Floats) -> Floats:
+def _ends_abruptly(tree: Tree, fractions: Floats, widest: float) -> Flags:
+    tips = (tree.child_counts == 0) & ~tree.leaked
+    widths = _branch_means(tree, 2 * tree.radii, _share_of_stretch(tree, fractions, 1 / 2, 1))
+    usual = np.median(np.nan_to_num(widths[tips])) if tips.sum() > FEW_TIPS else 0
+    is_main_stump = (tree.parents == tree.carina) & (tree.generations.max() > 1)
+    return tips & (widths >= np.maximum(ABRUPT_WIDTH * widest, np.where(is_main_stump, 0, ABRUPT_OVER_TIPS * usual)))
+
+
+def _tapers(tree: Tree, profile: Floats, weights: Floats, least_span: float) -> Floats:
     """-100 x slope / intercept of the least-squares line of diameter against length."""
     middle, diameters = _branch_means(tree, tree.arc, weights), _branch_means(tree, profile, weights)
     along = tree.arc - middle[tree.point_branches]
     variances = _branch_means(tree, along**2, weights)
     slopes = _ratio(_branch_means(tree, along * profile, weights), variances)
-    long_enough = 12 * variances >= MIN_TAPER_SPAN_MM**2  # the variance of an even spread over that span
-    return np.where(long_enough, -100 * _ratio(slopes, diameters - slopes * middle), np.nan)
+    long_enough = 12 * variances >= least_span**2  # the variance of an even spread over that span
+    intercepts = diameters - slopes * middle
+    # A line that starts at under half of the branch's width has met a pinch or a flare, and the ratio has no bound.
+    return np.where(long_enough & (intercepts > diameters / 2), -100 * _ratio(slopes, intercepts), np.nan)
