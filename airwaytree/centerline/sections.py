@@ -16,6 +16,7 @@ from airwaytree.tree.profiles import branch_sums, filled_along, tangents, window
 
 RAYS = 16  # enough for diameters within 5% on tube phantoms
 MIN_WALL_SHARE = 0.6  # empirical: of a section's rays must reach the branch's own wall, and not open into a neighbour
+REACH_TO_CHILD, REACH_TO_OTHER = 3.0, 1.3  # empirical: in mean rays; a neighbour's wall this near is the branch's own
 MIN_DIAMETER_VOXELS = 2.0  # along the coarsest axis: the sampling limit
 _GOLDEN = (5**0.5 - 1) / 2
 _NEARBY = np.array(list(product(range(-2, 3), repeat=3)))
@@ -80,8 +81,13 @@ def _cast_fans(tree: Tree, along: Vectors, lumen: Lumen, voxel_branches: Indices
     # The radii are still those of the inscribed circle, and a slit can be eight times as long as it is wide.
     limits = np.repeat(8 * tree.radii + 2 * lumen.spacing.max(), RAYS)
     lengths, last = cast_rays(lumen, np.repeat(tree.points, RAYS, axis=0), directions.reshape(-1, 3), limits)
-    on_wall = (last >= 0) & (voxel_branches[last] == np.repeat(tree.point_branches, RAYS))
-    return lengths.reshape(-1, RAYS), angles, on_wall.reshape(-1, RAYS)
+    lengths, owners = lengths.reshape(-1, RAYS), np.where(last >= 0, voxel_branches[last], -1).reshape(-1, RAYS)
+    own = owners == tree.point_branches[:, None]
+    # Near a fork, a flat lumen's far wall may be counted to a neighbour. Leaving it out would understate the area.
+    mean = (lengths * own).sum(axis=1, keepdims=True) / own.sum(axis=1, keepdims=True).clip(min=1)
+    child = tree.parents[owners] == tree.point_branches[:, None]
+    near = (owners >= 0) & (lengths < np.where(child, REACH_TO_CHILD, REACH_TO_OTHER) * mean)
+    return lengths, angles, own | near
 
 
 def _ellipses(lengths: Floats, angles: Floats, on_wall: Flags) -> tuple[Floats, np.ndarray]:
