@@ -1,6 +1,7 @@
 """The stages of extraction in order, and the notes that say what they repaired or left out."""
 
 from dataclasses import dataclass, replace
+from math import dist
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from airwaytree.centerline.loops import cut_loops, find_contacts, removed_arcs
 from airwaytree.centerline.lumen import Lumen, lumen_of
 from airwaytree.centerline.not_airway import cells_not_airway, find_not_airway
 from airwaytree.centerline.refinement import MIN_LEAF_MM, fit_curves
-from airwaytree.centerline.root import Root, find_root
+from airwaytree.centerline.root import Root, find_root, guess_root
 from airwaytree.centerline.sections import (
     least_diameter,
     narrows_unmeasurably,
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 
 LEFT_OUT, NOT_AIRWAY = -1, -2  # in place of a voxel's branch
 MAX_ROUNDS = 3  # a mask is traced again without what is not airway, and one such part can hide another
+GOOD_GUESS_RADII = 5.0  # under half of a trachea's length
 MAX_LUMEN_VOXELS = 30_000_000  # bounds memory; an adult's airways on 0.3 mm voxels are 2 million
 MAX_ROOT_DISTANCE_MM = 20.0  # a trachea's diameter
 COARSE_SLICE_MM = 2.0  # segmental bronchi are then under two voxels wide
@@ -136,10 +138,7 @@ def _trace(mask: Mask, lumen: Lumen, root: Point | None, at_top: bool = False) -
     """
     cells, pieces = bridge_pieces(cells_of(lumen))
     near = None if root is None else _in_frame(root, cells, mask.source)
-    start = (
-        Root(_nearest_cell(cells, near), is_trachea=True) if at_top and near is not None else _root(cells, pieces, near)
-    )
-    skeleton, contacts, cut = _skeleton(cells, start)
+    skeleton, contacts, cut = _skeleton(cells, pieces, near, at_top)
     if len(skeleton.nodes) < 2:
         raise InputError(f"{mask.source} holds only specks, too small for a centerline. Segment the airways first.")
     tree, pruned = fit_curves(skeleton, lumen)
@@ -217,24 +216,27 @@ def _in_frame(root: Point, cells: Cells, source: str) -> Vectors:
     return point
 
 
-def _nearest_cell(cells: Cells, point: Vectors) -> int:
-    return int(np.linalg.norm(cells.centres - point, axis=1).argmin())
-
-
-def _root(cells: Cells, pieces: Indices, near: Vectors | None) -> Root:
-    piece = 0 if near is None else pieces[_nearest_cell(cells, near)]
-    deepest = int((cells.depths * (pieces == piece)).argmax())
-    return find_root(trace(cells, deepest, *medial_paths(cells, deepest)), near)
-
-
-def _skeleton(cells: Cells, root: Root) -> tuple[Skeleton, Indices, list[Vectors]]:
+def _skeleton(
+    cells: Cells, pieces: Indices, near: Vectors | None, at_top: bool
+) -> tuple[Skeleton, Indices, list[Vectors]]:
     """The skeleton, the pairs of cells where its branches touch, and what was cut out of each loop."""
-    predecessors, tips = medial_paths(cells, root.cell)
-    skeleton = trace(cells, root.cell, predecessors, tips)
+    nearest = None if near is None else int(np.linalg.norm(cells.centres - near, axis=1).argmin())
+    piece = 0 if nearest is None else pieces[nearest]
+    source = nearest if at_top and nearest is not None else guess_root(cells, pieces == piece)
+    predecessors, tips = medial_paths(cells, source)
+    skeleton = trace(cells, source, predecessors, tips)
+    root = Root(source, is_trachea=True) if at_top else find_root(skeleton, near)
+    # Paths to any place high in the trachea are also the paths to its top.
+    if not root.is_trachea or dist(*cells.centres[[source, root.cell]]) > GOOD_GUESS_RADII * cells.depths[source]:
+        source = root.cell
+        predecessors, tips = medial_paths(cells, source)
+        skeleton = trace(cells, source, predecessors, tips)
     contacts = cuts = find_contacts(skeleton, predecessors)
     if len(contacts):
         predecessors, tips, cuts = cut_loops(skeleton, predecessors, tips, contacts)
-        skeleton = trace(cells, root.cell, predecessors, tips)
+        skeleton = trace(cells, source, predecessors, tips)
+    top = int(np.linalg.norm(skeleton.tree.points - cells.centres[root.cell], axis=1).argmin())
+    skeleton = Skeleton.from_links(cells, skeleton.nodes, skeleton.parents, top)
     skeleton = without_end_caps(without_false_tracheal_branches(skeleton, root.is_trachea))
     return skeleton, contacts, removed_arcs(skeleton, predecessors, cuts)
 

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airwaytree.arrays import Floats, Indices, Vectors, unit
+from airwaytree.arrays import Flags, Floats, Indices, Vectors, unit
+from airwaytree.centerline.graph import Cells
 from airwaytree.centerline.lumen import cast_rays
 from airwaytree.centerline.skeleton import Skeleton, without_end_caps
 from airwaytree.graphs import follow
 
+TRACHEAL_DEPTH = 0.7  # of the deepest cell; a main bronchus has about that
 BOX_MM = 12.0  # grid on which the tree's extent is counted; about the length of a subsegmental bronchus
 TUBE_RADII = 3.0  # a branch this many radii long is a tube; a path across a ball is at most 2
 WIDEST_TRACHEA = 1.4  # times the widest tube, which may be a main bronchus; Murray's law gives 1.26
@@ -29,6 +31,13 @@ STRAIGHTNESS_EXPONENT = 2  # a stump at right angles to its sibling counts a thi
 class Root(NamedTuple):
     cell: int
     is_trachea: bool  # it is the end of a long, wide tube, so whatever lies past it is no bronchus
+
+
+def guess_root(cells: Cells, among: Flags) -> int:
+    """The wide cell furthest from the middle of the tree, which is usually high in the trachea."""
+    depths = cells.depths * among
+    wide = np.flatnonzero(depths >= TRACHEAL_DEPTH * depths.max())
+    return int(wide[np.linalg.norm(cells.centres[wide] - among @ cells.centres / among.sum(), axis=1).argmax()])
 
 
 def find_root(skeleton: Skeleton, near: Vectors | None) -> Root:

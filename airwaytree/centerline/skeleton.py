@@ -25,6 +25,7 @@ MIN_REACH = 1.5  # radii of the parent from its axis to a branch's tip; the corn
 MIN_SLENDERNESS = 1.7  # length of a branch outside its parent, in its own radii; likewise above sqrt(2)
 WAIST = 0.85  # empirical: two paths share one lumen until the depth between them falls to this share of theirs
 MIN_SHARED_VOXELS = 2.0  # in a lumen of less radius, two paths of cells cannot run side by side
+NEAR_FORK_CELLS = 10
 CARINA_WIDTH = 0.75  # of the widest radius; the lumen is about as deep there as anywhere
 STUMP_WIDTH = 0.55  # of the trachea's radius; a main bronchus has 0.6 to 0.9
 STUMP_BEND = 0.3  # twice the sine of half the turn, of which a carina has 25 degrees or more
@@ -161,13 +162,19 @@ def _attachment(cells: Cells, path: Floats, nodes: Floats, fork: int) -> list[in
     if radius < MIN_SHARED_VOXELS * cells.lumen.voxel_mm:
         return [fork]
 
-    near = np.flatnonzero(np.abs(nodes[:3] - nodes[:3, fork, None]).max(axis=0) <= span)
-    beside, inside, shared = _beside(cells.lumen, path, nodes[:, near])
-    own = len(shared) - int(np.append(shared[::-1], False).argmin())
-    base = min(own, int(np.count_nonzero(~inside)), len(shared) - 1)
+    # Only the cells next to the fork can share its lumen, so look at those first, and at more if all of them do.
+    skipped, offsets = max(path.shape[1] - NEAR_FORK_CELLS, 0), np.abs(nodes[:3] - nodes[:3, fork, None]).max(axis=0)
+    while True:
+        near = np.flatnonzero(offsets <= min(span, dist(path[:3, skipped].tolist(), centre) + radius))
+        beside, inside, shared = _beside(cells.lumen, path[:, skipped:], nodes[:, near])
+        if not (skipped and shared[0]):
+            break
+        skipped = max(2 * skipped - path.shape[1], 0)
+    own = path.shape[1] - int(np.append(shared[::-1], False).argmin())
+    base = min(own, path.shape[1] - max(int(np.count_nonzero(inside)), 1))
     if dist(tip, path[:3, base].tolist()) < max(MIN_SLENDERNESS * path[3, : base + 1].max(), MIN_PATH_MM):
         return [fork] if _is_stump(nodes, fork, path) else None
-    return [*near[beside[own:]].tolist(), fork]
+    return [*near[beside[own - skipped :]].tolist(), fork]
 
 
 def _is_stump(nodes: Floats, fork: int, path: Floats) -> bool:
