@@ -24,6 +24,7 @@ from airwaytree.centerline.sections import (
 )
 from airwaytree.centerline.skeleton import (
     Skeleton,
+    Verdicts,
     medial_paths,
     trace,
     without_end_caps,
@@ -222,19 +223,20 @@ def _skeleton(
     """The skeleton, the pairs of cells where its branches touch, and what was cut out of each loop."""
     nearest = None if near is None else int(np.linalg.norm(cells.centres - near, axis=1).argmin())
     piece = 0 if nearest is None else pieces[nearest]
+    verdicts: Verdicts = {}
     source = nearest if at_top and nearest is not None else guess_root(cells, pieces == piece)
     predecessors, tips = medial_paths(cells, source)
-    skeleton = trace(cells, source, predecessors, tips)
+    skeleton = trace(cells, source, predecessors, tips, verdicts)
     root = Root(source, is_trachea=True) if at_top else find_root(skeleton, near)
     # Paths to any place high in the trachea are also the paths to its top.
     if not root.is_trachea or dist(*cells.centres[[source, root.cell]]) > GOOD_GUESS_RADII * cells.depths[source]:
-        source = root.cell
+        source, verdicts = root.cell, {}
         predecessors, tips = medial_paths(cells, source)
-        skeleton = trace(cells, source, predecessors, tips)
+        skeleton = trace(cells, source, predecessors, tips, verdicts)
     contacts = cuts = find_contacts(skeleton, predecessors)
     if len(contacts):
         predecessors, tips, cuts = cut_loops(skeleton, predecessors, tips, contacts)
-        skeleton = trace(cells, source, predecessors, tips)
+        skeleton = trace(cells, source, predecessors, tips, verdicts)
     top = int(np.linalg.norm(skeleton.tree.points - cells.centres[root.cell], axis=1).argmin())
     skeleton = Skeleton.from_links(cells, skeleton.nodes, skeleton.parents, top)
     skeleton = without_end_caps(without_false_tracheal_branches(skeleton, root.is_trachea))

@@ -25,7 +25,8 @@ def cut_loops(
 ) -> tuple[Indices, Indices, Indices]:
     """The paths and tips with each loop cut in the right place, and (L, 2) the cells on either side of each cut."""
     cells = skeleton.cells
-    steps = predecessors.tolist()
+    predecessors = predecessors.copy()
+    steps = memoryview(predecessors)  # as quick to index as a list
     cuts, new_tips = contacts.copy(), []
     for number, (one, other) in enumerate(contacts[:MAX_LOOPS].tolist()):
         down, up = _paths_from_fork(steps, one, other)
@@ -41,7 +42,7 @@ def cut_loops(
                 steps[loop[position]] = loop[position - 1 if position <= cut else position + 1]
             cuts[number] = loop[cut : cut + 2]
             new_tips += loop[cut : cut + 2]
-    return np.array(steps), np.append(tips, np.array(new_tips, dtype=np.intp)), cuts
+    return predecessors, np.append(tips, np.array(new_tips, dtype=np.intp)), cuts
 
 
 def find_contacts(skeleton: Skeleton, predecessors: Indices) -> Indices:
@@ -72,7 +73,7 @@ def removed_arcs(skeleton: Skeleton, predecessors: Indices, cuts: Indices) -> li
     return paths
 
 
-def _paths_from_fork(steps: list[int], one: int, other: int) -> tuple[list[int], list[int]]:
+def _paths_from_fork(steps: memoryview, one: int, other: int) -> tuple[list[int], list[int]]:
     """The cells from where two paths part, down to `one` and down to `other`."""
     paths = ([one], [other])
     for path in paths:

@@ -88,7 +88,7 @@ class Lumen:
 
     def at(self, points: Vectors) -> Indices:
         """The voxel that holds each point (..., 3), or -1."""
-        return self.voxels.at(np.moveaxis(points / self.spacing, -1, 0))
+        return self.voxels.at((points / self.spacing).T).T
 
     def in_ras(self, points: Vectors) -> Vectors:
         return points @ self.to_ras[:3, :3].T + self.to_ras[:3, 3]
@@ -143,14 +143,22 @@ def _standard_axes(direction: Floats) -> Indices:
 
 def _depths(xyz: Indices, spacing: Floats) -> Floats:
     """The exact Euclidean distance transform, separably (Saito and Toriwaki 1994), on the foreground alone."""
-    squared = np.full(xyz.shape[1], np.inf, dtype=np.float32)
+    squared = np.empty(0, dtype=np.float32)
     for axis in range(3):
         along, across, beyond = (xyz[(axis + turn) % 3] for turn in range(3))
         opens_run = np.append(True, (np.diff(along) != 1) | (np.diff(across) != 0) | (np.diff(beyond) != 0))
-        squared = _sweep(squared, opens_run, spacing[axis])
+        squared = _sweep(squared, opens_run, spacing[axis]) if axis else _to_run_ends(opens_run, spacing[axis])
         resorted = np.argsort(along, kind="stable")  # makes the next axis the fastest; after three, x is again
         xyz, squared = xyz.take(resorted, axis=1), squared[resorted]
     return np.sqrt(squared)
+
+
+def _to_run_ends(opens_run: Flags, step: float) -> Floats:
+    """The squared distance to the nearer end of each voxel's run."""
+    firsts = np.flatnonzero(opens_run)
+    lengths = np.diff(firsts, append=len(opens_run))
+    before = np.arange(1, len(opens_run) + 1) - np.repeat(firsts, lengths)
+    return ((np.minimum(before, np.repeat(lengths + 1, lengths) - before) * step) ** 2).astype(np.float32)
 
 
 def _sweep(squared: Floats, opens_run: Flags, step: float) -> Floats:

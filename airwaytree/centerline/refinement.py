@@ -51,9 +51,11 @@ class Lines(NamedTuple):
 def fit_curves(skeleton: Skeleton, lumen: Lumen) -> tuple[Tree, list[Vectors]]:
     """The tree in the lumen's frame, and the points of each spur that was pruned."""
     owners = skeleton.cells.graph.nearest(skeleton.nodes, skeleton.radii)
+    graph, branch_of = skeleton.cells.graph, np.append(skeleton.branches, -1).astype(np.int32)[owners]
+    borders = np.array(graph.links(graph.at_starts(branch_of) < graph.at_ends(branch_of)))  # pruning only removes some
     pruned: list[Vectors] = []
     while True:
-        tree, stubs = _fit(skeleton, owners, lumen)
+        tree, stubs = _fit(skeleton, owners, borders, lumen)
         spurs = _find_spurs(tree, lumen)
         if not spurs.any():
             break
@@ -64,9 +66,9 @@ def fit_curves(skeleton: Skeleton, lumen: Lumen) -> tuple[Tree, list[Vectors]]:
     return tree, pruned
 
 
-def _fit(skeleton: Skeleton, owners: Indices, lumen: Lumen) -> tuple[Tree, Flags]:
+def _fit(skeleton: Skeleton, owners: Indices, borders: Indices, lumen: Lumen) -> tuple[Tree, Flags]:
     """A curve for each of the skeleton's branches, and which are mere stubs within one fork."""
-    axes, reliability = _centre_axes(skeleton, owners)
+    axes, reliability = _centre_axes(skeleton, owners, borders)
     raw, radii = skeleton.tree, skeleton.radii[skeleton.lasts]
     proximal, distal = (_end_lines(axes, reliability, end, lumen.voxel_mm) for end in (False, True))
     leaves = raw.child_counts == 0
@@ -148,8 +150,11 @@ def _without_stubs(tree: Tree, stubs: Flags) -> Tree:
     return Tree.from_arrays(parents, offsets, tree.points[kept], tree.radii[kept])
 
 
-def _centre_axes(skeleton: Skeleton, owners: Indices) -> tuple[Tree, Floats]:
-    """Move each node to the centroid of the lumen around it, given each cell's node. Also each one's weight."""
+def _centre_axes(skeleton: Skeleton, owners: Indices, borders: Indices) -> tuple[Tree, Floats]:
+    """Move each node to the centroid of the lumen around it, given each cell's node. Also each one's weight.
+
+    `borders` (2, L) holds the pairs of cells where two branches' lumens may meet.
+    """
     cells, tree = skeleton.cells, skeleton.tree
     count = len(skeleton.nodes)
     apart = cells.centres - tree.points.take(owners, axis=0)
@@ -162,10 +167,9 @@ def _centre_axes(skeleton: Skeleton, owners: Indices) -> tuple[Tree, Floats]:
     half_widths = (0.8 * skeleton.radii / step).clip(min=0.65)
     sums = window_sums(tree, window_sums(tree, moments, half_widths), half_widths)
 
-    branch_of = np.append(skeleton.branches, -1).astype(np.int32)[owners]
-    borders = cells.graph.any_link(cells.graph.at_starts(branch_of) != cells.graph.at_ends(branch_of))
+    sides = owners[borders]
     merged = np.zeros(count, dtype=bool)
-    merged[owners[borders]] = True
+    merged[sides[:, skeleton.branches[sides[0]] != skeleton.branches[sides[1]]]] = True
     merged = window_sums(tree, merged.astype(float), half_widths) > 0.4
     reliability = np.where(merged, MERGED_WEIGHT, 1) * (sums[:, 3] > 0.1).clip(min=1e-3)
     return replace(tree, points=sums[:, :3] / sums[:, 3:]), reliability

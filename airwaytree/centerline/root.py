@@ -18,6 +18,7 @@ from airwaytree.graphs import follow
 TRACHEAL_DEPTH = 0.7  # of the deepest cell; a main bronchus has about that
 BOX_MM = 12.0  # grid on which the tree's extent is counted; about the length of a subsegmental bronchus
 TUBE_RADII = 3.0  # a branch this many radii long is a tube; a path across a ball is at most 2
+TRACHEA_SCORE = 2.0  # empirical: a main bronchus scores up to 1, and a flat or narrowed trachea from 2.5
 WIDEST_TRACHEA = 1.4  # times the widest tube, which may be a main bronchus; Murray's law gives 1.26
 CENTRAL_SHARE = 0.1  # of the tree lies beyond a central fork: about half a lobe
 CLEARLY_STRAIGHTER = 0.5  # 1 - cos(60 degrees): one sharp turn fewer
@@ -55,7 +56,7 @@ def find_root(skeleton: Skeleton, near: Vectors | None) -> Root:
         eligible &= tree.subtree(skeleton.branches[np.linalg.norm(tree.points - near, axis=1).argmin()])
     scores = np.where(eligible, _trunk_scores(skeleton, beyond), -1)
     leaf = scores.argmax()
-    end = Root(int(skeleton.nodes[skeleton.lasts[leaf]]), scores[leaf] >= TUBE_RADII)
+    end = Root(int(skeleton.nodes[skeleton.lasts[leaf]]), scores[leaf] >= TRACHEA_SCORE)
     if near is None and end.is_trachea:
         return end
 

@@ -31,6 +31,8 @@ STUMP_WIDTH = 0.55  # of the trachea's radius; a main bronchus has 0.6 to 0.9
 STUMP_BEND = 0.3  # twice the sine of half the turn, of which a carina has 25 degrees or more
 RAGGED_RADII = 2.2  # empirical: a side branch that stays this close to the trachea's axis is part of the trachea
 
+Verdicts = dict[tuple[int, int, int], list[int]]  # by a path's tip, fork and length: the cells that it attaches to
+
 
 @dataclass(frozen=True, eq=False)
 class Skeleton:
@@ -110,28 +112,35 @@ def medial_paths(cells: Cells, root: int) -> tuple[Indices, Indices]:
     return predecessors, np.flatnonzero((predecessors >= 0) & ~leads_further)
 
 
-def trace(cells: Cells, root: int, predecessors: Indices, tips: Indices) -> Skeleton:
-    """Follow each tip to the tree so far, the furthest first, and keep the paths that are more than a bump."""
+def trace(cells: Cells, root: int, predecessors: Indices, tips: Indices, verdicts: Verdicts) -> Skeleton:
+    """Follow each tip to the tree so far, the furthest first, and keep the paths that are more than a bump.
+
+    `verdicts` remembers how each path was judged, so that tracing again after a small change is quick.
+    """
     nodes, parents = [root], [-1]
     node_of = {root: 0}
-    steps = predecessors.tolist()
-    balls = np.vstack([cells.centres.T, cells.depths])
-    node_balls = np.empty_like(balls)
-    node_balls[:, 0] = balls[:, root]
+    steps = memoryview(predecessors)
+    balls = np.column_stack([cells.centres, cells.depths])
+    node_balls = np.empty(balls.shape[::-1])
+    node_balls[:, 0] = balls[root]
     for cell in tips[np.argsort(-_path_lengths(cells, predecessors)[tips], kind="stable")].tolist():
         path = []
         while cell not in node_of:
             path.append(cell)
             cell = steps[cell]
-        count = len(nodes)
-        attachment = _attachment(cells, balls[:, path], node_balls[:, :count], node_of[cell]) if path else None
-        if attachment is None:
+        if not path:
             continue
-        own = len(path) + 1 - len(attachment)
-        nodes += path[own - 1 :: -1]
+        count, key = len(nodes), (path[0], cell, len(path))
+        if key not in verdicts or not all(beside in node_of for beside in verdicts[key]):
+            found = _attachment(cells, balls.take(path, axis=0).T, node_balls[:, :count], node_of[cell])
+            verdicts[key] = [nodes[node] for node in found or ()]
+        if not (attachment := [node_of[beside] for beside in verdicts[key]]):
+            continue
+        own = path[len(path) - len(attachment) :: -1]
+        nodes += own
         parents += [attachment[0], *range(count, len(nodes) - 1)]
         node_of.update(zip(path, [*range(len(nodes) - 1, count - 1, -1), *attachment[:-1]], strict=True))
-        node_balls[:, count : len(nodes)] = balls[:, nodes[count:]]
+        node_balls[:, count : len(nodes)] = balls.take(own, axis=0).T
     return Skeleton.from_links(cells, np.array(nodes), np.array(parents))
 
 
@@ -156,16 +165,17 @@ def _attachment(cells: Cells, path: Floats, nodes: Floats, fork: int) -> list[in
     if span < max(MIN_PATH_MM, MIN_REACH * radius):
         return None
     around = nodes[:, max(fork - 2 * path.shape[1], 0) : fork + 2 * path.shape[1]]
-    tip_and_middle = path[:3, [0, path.shape[1] // 2], None]  # a real tip may touch another branch
-    if (((around[:3, None] - tip_and_middle) ** 2).sum(axis=0) < (MIN_REACH * around[3]) ** 2).any(axis=1).all():
+    reaches = (MIN_REACH * around[3]) ** 2
+    offsets = (around[:3] - path[:3, cell, None] for cell in (0, path.shape[1] // 2))  # a real tip may touch a branch
+    if all(np.count_nonzero(np.einsum("ij,ij->j", offset, offset) < reaches) for offset in offsets):
         return None
     if radius < MIN_SHARED_VOXELS * cells.lumen.voxel_mm:
         return [fork]
 
     # Only the cells next to the fork can share its lumen, so look at those first, and at more if all of them do.
-    skipped, offsets = max(path.shape[1] - NEAR_FORK_CELLS, 0), np.abs(nodes[:3] - nodes[:3, fork, None]).max(axis=0)
+    skipped, apart = max(path.shape[1] - NEAR_FORK_CELLS, 0), np.abs(nodes[:3] - nodes[:3, fork, None]).max(axis=0)
     while True:
-        near = np.flatnonzero(offsets <= min(span, dist(path[:3, skipped].tolist(), centre) + radius))
+        near = np.flatnonzero(apart <= min(span, dist(path[:3, skipped].tolist(), centre) + radius))
         beside, inside, shared = _beside(cells.lumen, path[:, skipped:], nodes[:, near])
         if not (skipped and shared[0]):
             break
