@@ -1,6 +1,7 @@
 """Graph algorithms. scipy takes a third of a second to import, so it waits until used."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,25 +22,32 @@ class Graph:
         """The graph whose links are as long as the straight lines between its nodes' points."""
         graph = cls(offsets, ends, np.zeros(len(ends), dtype=np.float32))
         for axis in points.T.astype(np.float32, "C"):
-            graph.lengths[:] += (graph.at_starts(axis) - graph.at_ends(axis)) ** 2
+            steps = graph.at_starts(axis)
+            steps -= graph.at_ends(axis)
+            graph.lengths[:] += np.square(steps, out=steps)
         np.sqrt(graph.lengths, out=graph.lengths)
         return graph
 
+    @cached_property
+    def degrees(self) -> Indices:
+        return np.diff(self.offsets).astype(np.intp)
+
     def at_starts(self, values: np.ndarray) -> np.ndarray:
         """For each link, the value of the node that it leaves."""
-        return np.repeat(values, np.diff(self.offsets))
+        return np.repeat(values, self.degrees)
 
     def at_ends(self, values: np.ndarray) -> np.ndarray:
         return values[self.ends]  # `take` would copy the indices to 64 bits, and links are most of our memory
 
     def any_link(self, chosen: Flags) -> Flags:
         """For each node, whether a chosen link leaves it."""
-        return np.logical_or.reduceat(np.append(chosen, False), self.offsets[:-1]) & (np.diff(self.offsets) > 0)
+        return np.logical_or.reduceat(np.append(chosen, False), self.offsets[:-1]) & (self.degrees > 0)
 
     def links(self, chosen: Flags) -> tuple[Indices, Indices]:
         """The nodes that the chosen links leave, and those that they reach."""
         positions = np.flatnonzero(chosen)
-        return np.searchsorted(self.offsets, positions, side="right") - 1, self.ends[positions]
+        counts = np.diff(np.searchsorted(positions, self.offsets))
+        return np.repeat(np.arange(len(counts)), counts), self.ends[positions]
 
     def with_links(self, starts: Indices, ends: Indices, lengths: Floats) -> "Graph":
         order = np.argsort(starts, kind="stable")
@@ -50,9 +58,14 @@ class Graph:
         )
 
     def pieces(self) -> Indices:
-        from scipy.sparse.csgraph import connected_components
+        """Each node's connected component. One usually holds nearly all, and a breadth-first search is quicker."""
+        from scipy.sparse.csgraph import breadth_first_order
 
-        return connected_components(self._matrix(), connection="strong")[1]  # saves adding the reverse links
+        rest = np.ones(len(self.degrees), dtype=bool)
+        rest[breadth_first_order(self._matrix(), self.degrees.argmax(), return_predecessors=False)] = False
+        numbers = np.cumsum(rest) * rest  # the first piece becomes one node
+        first, second = self.links(self.at_starts(rest))
+        return components(numbers[first], numbers[second], numbers.max() + 1)[numbers]
 
     def shortest_paths(self, source: int) -> tuple[Floats, Indices]:
         """Each node's distance from the source, and its next step towards it (negative if there is none)."""
@@ -76,7 +89,7 @@ class Graph:
     def _matrix(self) -> Any:
         from scipy.sparse import csr_matrix
 
-        return csr_matrix((self.lengths, self.ends, self.offsets), shape=(len(self.offsets) - 1,) * 2)
+        return csr_matrix((self.lengths.astype(float, copy=False), self.ends, self.offsets), (len(self.degrees),) * 2)
 
 
 def follow(before: Indices) -> Indices:
@@ -99,10 +112,13 @@ def depth_first(parents: Indices, root: int) -> tuple[Indices, Indices]:
     from scipy.sparse.csgraph import depth_first_order
 
     below = np.flatnonzero(parents >= 0)
-    return depth_first_order(_pairs(below, parents[below], len(parents)), root, directed=False)
+    starts, ends = np.append(below, parents[below]), np.append(parents[below], below)
+    return depth_first_order(_pairs(starts, ends, len(parents)), root)
 
 
 def _pairs(first: Indices, second: Indices, count: int) -> Any:
     from scipy.sparse import csr_matrix
 
-    return csr_matrix((np.ones(len(first)), (first, second)), shape=(count, count))
+    order = np.argsort(first, kind="stable")
+    offsets = np.append(0, np.cumsum(np.bincount(first, minlength=count))).astype(np.int32)
+    return csr_matrix((np.ones(len(first)), second[order].astype(np.int32), offsets), (count, count))

@@ -235,8 +235,10 @@ def _skeleton(
         skeleton = trace(cells, source, predecessors, tips, verdicts)
     contacts = cuts = find_contacts(skeleton, predecessors)
     if len(contacts):
-        predecessors, tips, cuts = cut_loops(skeleton, predecessors, tips, contacts)
-        skeleton = trace(cells, source, predecessors, tips, verdicts)
+        before = predecessors, tips
+        predecessors, tips, cuts = cut_loops(skeleton, *before, contacts)
+        if not all(map(np.array_equal, before, (predecessors, tips))):
+            skeleton = trace(cells, source, predecessors, tips, verdicts)
     top = int(np.linalg.norm(skeleton.tree.points - cells.centres[root.cell], axis=1).argmin())
     skeleton = Skeleton.from_links(cells, skeleton.nodes, skeleton.parents, top)
     skeleton = without_end_caps(without_false_tracheal_branches(skeleton, root.is_trachea))

@@ -214,7 +214,7 @@ def find_cavities(keys: Indices, shape: Indices, x_spacing: float) -> tuple[Indi
 def perpendiculars(along: Vectors, angles: Floats) -> Vectors:
     """(N, A, 3) the directions at these angles, (A,) or (N, A), in the plane across each of `along`."""
     first = unit(np.cross(along, np.eye(3)[np.abs(along).argmin(axis=1)]))
-    return np.cos(angles)[..., None] * first[:, None] + np.sin(angles)[..., None] * np.cross(along, first)[:, None]
+    return np.stack([np.cos(angles), np.sin(angles)], axis=-1) @ np.stack([first, np.cross(along, first)], axis=1)
 
 
 def cast_rays(lumen: Lumen, origins: Vectors, directions: Vectors, limits: Floats) -> tuple[Floats, Indices]:

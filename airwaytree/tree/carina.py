@@ -151,6 +151,8 @@ def _trunk_forks(tree: "Tree") -> list[_Fork]:
                 reach=np.linalg.norm(offsets, axis=1).max(),
             )
             forks.append(fork)
+            if sizes[children[0]] < sizes[0] / 3:  # this is within one lung
+                break
         branch = children[0]
     return forks
 
