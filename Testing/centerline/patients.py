@@ -183,5 +183,16 @@ def main_bronchi_only(healthy, rng):
     return edited(healthy.mask, keep)
 
 
+def cropped(healthy, rng):
+    """A central airway and all below it, cut across up to 15 mm above its fork. Also where the cut is."""
+    tree, points = healthy.tree, voxel_points(healthy.mask)
+    tips = tree.sum_over_subtrees((tree.child_counts == 0).astype(int))
+    top = rng.choice(np.flatnonzero((tree.generations <= 2) & (tips >= max(tips[0] / 8, 3))))
+    axis, above = unit(tree.ends[top] - tree.starts[top]), min(rng.uniform(0, 15), 0.7 * tree.lengths[top])
+    cut = tree.points_at([1 - above / tree.lengths[top]])[top, 0]
+    behind = (healthy.voxel_branches == top) & ((points - cut) @ axis < 0)
+    return edited(healthy.mask, np.append(tree.subtree(top), False)[healthy.voxel_branches] & ~behind), cut
+
+
 def rescaled(mask, factor):
     return replace(mask, ijk_to_ras=mask.ijk_to_ras * np.array([factor, factor, factor, 1])[:, None])

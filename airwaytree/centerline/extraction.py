@@ -222,17 +222,22 @@ def _skeleton(
 ) -> tuple[Skeleton, Indices, list[Vectors]]:
     """The skeleton, the pairs of cells where its branches touch, and what was cut out of each loop."""
     nearest = None if near is None else int(np.linalg.norm(cells.centres - near, axis=1).argmin())
-    piece = 0 if nearest is None else pieces[nearest]
+    own = pieces == (0 if nearest is None else pieces[nearest])
     verdicts: Verdicts = {}
-    source = nearest if at_top and nearest is not None else guess_root(cells, pieces == piece)
-    predecessors, tips = medial_paths(cells, source)
-    skeleton = trace(cells, source, predecessors, tips, verdicts)
+
+    def traced(source: int) -> tuple[Skeleton, Indices, Indices]:
+        verdicts.clear()
+        paths = medial_paths(cells, source)
+        return trace(cells, source, *paths, verdicts), *paths
+
+    source = nearest if at_top and nearest is not None else guess_root(cells, own)
+    skeleton, predecessors, tips = traced(source)
     root = Root(source, is_trachea=True) if at_top else find_root(skeleton, near)
-    # Paths to any place high in the trachea are also the paths to its top.
+    # Paths to any place high in the trachea are also the paths to its top. A wrong guess would bias the choice.
     if not root.is_trachea or dist(*cells.centres[[source, root.cell]]) > GOOD_GUESS_RADII * cells.depths[source]:
-        source, verdicts = root.cell, {}
-        predecessors, tips = medial_paths(cells, source)
-        skeleton = trace(cells, source, predecessors, tips, verdicts)
+        root = find_root(traced(int((cells.depths * own).argmax()))[0], near)
+        source = root.cell
+        skeleton, predecessors, tips = traced(source)
     contacts = cuts = find_contacts(skeleton, predecessors)
     if len(contacts):
         before = predecessors, tips

@@ -26,7 +26,7 @@ def cut_loops(
     """The paths and tips with each loop cut in the right place, and (L, 2) the cells on either side of each cut."""
     cells = skeleton.cells
     predecessors = predecessors.copy()
-    steps = memoryview(predecessors)  # as quick to index as a list
+    steps = predecessors.data  # as quick to index as a list
     cuts, new_tips = contacts.copy(), []
     for number, (one, other) in enumerate(contacts[:MAX_LOOPS].tolist()):
         down, up = _paths_from_fork(steps, one, other)

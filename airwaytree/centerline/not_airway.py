@@ -15,14 +15,17 @@ from airwaytree.centerline.graph import Cells
 from airwaytree.centerline.sections import nearest_points
 from airwaytree.tree import Tree
 
-STEP = 0.1  # between samples of the trachea
+STEP = 0.05  # between samples of the trachea
+SHORTEST_TRACHEA = 3.3  # a mask with less may be a cropped one, whose root is a bronchus
 LOWEST_GLOTTIS = 4.0  # above the carina; a trachea is 5 to 8 widths long
 LONGEST_TRACHEA = 9.5
 OPEN_GLOTTIS, GLOTTIS = 0.88, 0.75  # the most, and a usual, width at the vocal folds
 SUBGLOTTIS = 1.8  # at most this far below the folds, the lumen is the trachea's
 PHARYNX = 1.2  # times the trachea's widest
 WIDEST_TUBE = 0.78  # a tube's lumen is 6 to 9 mm in a trachea of 13 to 25
-SHORTEST_TUBE = 2.7  # some 45 mm; a stenosis is seldom so long, and never so even
+SHORTEST_TUBE = 2.5  # some 40 mm, if it ends in a step, where a stenosis has a funnel
+LONGEST_STENOSIS = 4.0  # of one that is even and reaches the mask's top
+LONGEST_STEP = 0.15
 LOWEST_TIP = 0.8  # an even narrowing that reaches the carina may be complete tracheal rings
 TUBE_EVENNESS = 0.08  # its width stays within this of the median, which allows for the voxels
 BESIDE = 2.2  # the oesophagus's axis lies within this of the trachea's
@@ -63,9 +66,9 @@ class _Trachea:
 
 def find_not_airway(tree: Tree) -> NotAirway | None:
     """`tree` has its cross-sections and its carina."""
-    if not tree.child_counts[tree.carina] or (tree.starts_in_stub and tree.carina == 0):
+    trachea = _trachea_of(tree) if tree.child_counts[tree.carina] else None
+    if trachea is None or trachea.heights[-1] < SHORTEST_TRACHEA:
         return None
-    trachea = _trachea_of(tree)
     sides = np.flatnonzero(tree.in_trachea[tree.parents] & ~tree.in_trachea & (tree.parents != tree.carina))
     side_heights = trachea.point_heights[tree.offsets[sides]]
     points = np.zeros(len(tree.points), dtype=bool)
@@ -79,7 +82,7 @@ def find_not_airway(tree: Tree) -> NotAirway | None:
         names.append("the larynx and pharynx")
     elif (cut := _tube_tip(trachea, side_heights)) is not None:
         names.append("a tracheal tube")
-        tube = trachea.axis[trachea.heights >= cut][::-1]
+        tube = trachea.axis[trachea.heights >= cut][::2][::-1]
     if cut is not None:
         points |= trachea.point_heights > cut
     if stems := [stem for stem in _plain_stems(tree) if _is_oesophagus(tree, trachea, stem)]:
@@ -157,7 +160,8 @@ def _tube_tip(trachea: _Trachea, side_heights: Floats) -> float | None:
     if bore > WIDEST_TUBE or not len(wider) or top - (tip := trachea.heights[wider[-1]]) < SHORTEST_TUBE:
         return None
     even = np.abs(trachea.between(tip + 0.3, top) / bore - 1) < TUBE_EVENNESS
-    if even.mean() < 0.8 or tip < LOWEST_TIP:
+    step = STEP * np.count_nonzero(np.abs(trachea.between(tip - 0.6, tip + 0.6) - (bore + 1) / 2) < 0.3 * (1 - bore))
+    if even.mean() < 0.8 or (step > LONGEST_STEP and top - tip < LONGEST_STENOSIS) or tip < LOWEST_TIP:
         return None
     sleeve = side_heights[
         side_heights > max(tip - 1.5, LOWEST_TIP)
@@ -171,7 +175,7 @@ def _below_larynx(trachea: _Trachea, recesses: Floats) -> float | None:
     if heights[-1] < LOWEST_GLOTTIS + 1:
         return None
     widest = max(1.0, float(np.percentile(trachea.between(0, LOWEST_GLOTTIS), 90)))
-    least_nearby = np.lib.stride_tricks.sliding_window_view(np.pad(widths, 7, "edge"), 15).min(axis=1)
+    least_nearby = np.lib.stride_tricks.sliding_window_view(np.pad(widths, 14, "edge"), 29).min(axis=1)
     narrowings = np.flatnonzero((widths == least_nearby) & (widths < OPEN_GLOTTIS) & (heights >= LOWEST_GLOTTIS))
     if not len(narrowings):
         return None
@@ -202,7 +206,7 @@ def _is_oesophagus(tree: Tree, trachea: _Trachea, stem: int) -> bool:
     points = tree.points[own]
     up = unit(trachea.at(4) - trachea.axis[0])
     up = unit(up - trachea.sideways * (up @ trachea.sideways) * trachea.two_lungs)
-    line = np.vstack([trachea.axis[::3], trachea.axis[0] - width * np.arange(0, 10, 0.3)[:, None] * up])
+    line = np.vstack([trachea.axis[::6], trachea.axis[0] - width * np.arange(0, 10, 0.3)[:, None] * up])
     offsets = points[::4] - line[np.linalg.norm(points[::4, None] - line, axis=2).argmin(axis=1)]
     apart = np.linalg.norm(offsets, axis=1) / width
     in_midline = np.median(np.abs(offsets @ trachea.sideways)) < MIDLINE * width

@@ -18,7 +18,7 @@ from airwaytree.graphs import follow
 TRACHEAL_DEPTH = 0.7  # of the deepest cell; a main bronchus has about that
 BOX_MM = 12.0  # grid on which the tree's extent is counted; about the length of a subsegmental bronchus
 TUBE_RADII = 3.0  # a branch this many radii long is a tube; a path across a ball is at most 2
-TRACHEA_SCORE = 2.0  # empirical: a main bronchus scores up to 1, and a flat or narrowed trachea from 2.5
+NEAR_TIE = 0.7  # radii of trunk; about what the corner of a shoulder scores
 WIDEST_TRACHEA = 1.4  # times the widest tube, which may be a main bronchus; Murray's law gives 1.26
 CENTRAL_SHARE = 0.1  # of the tree lies beyond a central fork: about half a lobe
 CLEARLY_STRAIGHTER = 0.5  # 1 - cos(60 degrees): one sharp turn fewer
@@ -55,8 +55,16 @@ def find_root(skeleton: Skeleton, near: Vectors | None) -> Root:
     if near is not None:
         eligible &= tree.subtree(skeleton.branches[np.linalg.norm(tree.points - near, axis=1).argmin()])
     scores = np.where(eligible, _trunk_scores(skeleton, beyond), -1)
-    leaf = scores.argmax()
-    end = Root(int(skeleton.nodes[skeleton.lasts[leaf]]), scores[leaf] >= TRACHEA_SCORE)
+    leaf = int(scores.argmax())
+    # The way out of a lone lung widens greatly, so less of a trunk will do.
+    widens = tree.widest_radii[tree.path_to(leaf)].max() > 1.7 * skeleton.radii[0]
+    if is_trachea := bool(scores[leaf] >= TUBE_RADII / (2 if widens else 1)):
+        # A narrowed top or a tube adds nothing to the score, but goes straight on from the end that wins.
+        offsets = tree.ends - tree.points[0]
+        straight_on = unit(offsets - offsets[leaf]) @ unit(offsets[leaf]) > 0.7
+        onward = straight_on & (scores >= scores[leaf] - NEAR_TIE) & (skeleton.middle_radii > skeleton.radii.max() / 5)
+        leaf = int((np.linalg.norm(offsets, axis=1) * onward).argmax()) if onward.any() else leaf
+    end = Root(int(skeleton.nodes[skeleton.lasts[leaf]]), is_trachea)
     if near is None and end.is_trachea:
         return end
 

@@ -119,7 +119,7 @@ def trace(cells: Cells, root: int, predecessors: Indices, tips: Indices, verdict
     """
     nodes, parents = [root], [-1]
     node_of = {root: 0}
-    steps = memoryview(predecessors)
+    steps = predecessors.data  # as quick to index as a list, and free to make
     balls = np.column_stack([cells.centres, cells.depths])
     node_balls = np.empty(balls.shape[::-1])
     node_balls[:, 0] = balls[root]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 SIDE_BY_SIDE = 0.55  # |cosine| of the trachea with the line between two sides: lungs up to 0.4, lobes from 0.6
 OPPOSITE = -0.3  # cosine between two sides, seen along the trachea: lungs -1 to -0.4, lobes typically 0.8
+SPREAD = 0.45  # cosine at the carina between the ways to the lungs: about 0, and 0.8 between basal segments
 LEAST_SHARE = 0.08  # of the tree's length; a side with less is a stump or a small bronchus, and no lobe
 TRACHEAL_CALIBRE = 0.8  # of the trachea's radius just above a carina: 0.8 to 1.4, and above a lobar fork 0.4 to 0.9
 STUMP_CALIBRE = 0.4  # of the trachea's radius; a main bronchus has 0.6 to 0.9
@@ -40,6 +41,7 @@ class _Fork(NamedTuple):
     branch: int
     side_by_side: bool
     opposite: bool
+    spread: float  # the cosine between the ways to the two sides' centres
     upright: bool  # the smaller side is a plain tube that lies along the larger
     share: float  # of the smaller side
     side_calibre: float  # its radius over the trunk's above, NaN if unknown
@@ -120,7 +122,7 @@ def _is_still_trachea(fork: _Fork, above: list[_Fork]) -> bool:
         for other in above
         if not other.upright
     )
-    lungs = MAIN_STEM * fork.reach <= stem and fork.reach > LEAST_REACH * fork.depth
+    lungs = MAIN_STEM * fork.reach <= stem and fork.reach > LEAST_REACH * fork.depth and fork.spread < SPREAD
     return minor and lungs and not fork.calibre < TRACHEAL_CALIBRE  # unknown radii pass
 
 
@@ -137,12 +139,14 @@ def _trunk_forks(tree: "Tree") -> list[_Fork]:
             radius = np.median(radii)
             axis, offsets = unit(tree.ends[branch] - tree.starts[0]), centres[children[:2]] - tree.ends[branch]
             across = unit(offsets - np.outer(offsets @ axis, axis))
+            spread = float(unit(offsets[0]) @ unit(offsets[1]))
             plain = sizes[children[1]] < 3 * np.linalg.norm(offsets[1])  # a straight tube gives 2
             fork = _Fork(
                 branch,
                 side_by_side=abs(float(unit(offsets[0] - offsets[1]) @ axis)) < SIDE_BY_SIDE,
                 opposite=across[0] @ across[1] < OPPOSITE,
-                upright=plain and abs(float(unit(offsets[1]) @ unit(offsets[0]))) > UPRIGHT,
+                spread=spread,
+                upright=plain and abs(spread) > UPRIGHT,
                 share=sizes[children[1]] / sizes[0],
                 side_calibre=tree.mean_radii[children[1]] / radius,
                 calibre=np.median(radii[-_SAMPLES // 6 :]) / radius,
