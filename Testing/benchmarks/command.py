@@ -3,7 +3,16 @@
 from functools import partial
 
 from Testing.benchmarks import inputs
-from Testing.benchmarks.inputs import atlas_file, folder_to_fit, labelled_folder, mask_file, new_folder, tree_file
+from Testing.benchmarks.inputs import (
+    atlas_file,
+    chest_case,
+    chest_files,
+    folder_to_fit,
+    labelled_folder,
+    mask_file,
+    new_folder,
+    tree_file,
+)
 from Testing.benchmarks.measuring import airwaytree, print_growth, print_table, resident_mb, seconds
 
 
@@ -11,9 +20,19 @@ def command(*words, out=""):
     return partial(airwaytree, *words, "--out", new_folder() / out)
 
 
+def with_ct(ct, airway, lungs):
+    return command("analyze", airway, "--ct", ct, "--lung-mask", lungs)
+
+
 MASK = {
     "`analyze`": lambda grid: command("analyze", mask_file(grid)),
     "`analyze --scene`": lambda grid: command("analyze", mask_file(grid), "--scene"),
+}
+CHEST = {
+    "`analyze --ct --lung-mask`": lambda mm: with_ct(*chest_files(mm)),
+    "`segment`": lambda mm: command("segment", chest_files(mm)[0], out="a.seg.nrrd"),
+    "`route` to a page": lambda mm: command("route", chest_case(mm), "--target", *inputs.TARGET, out="a.html"),
+    "`export` to STL": lambda mm: command("export", chest_case(mm), out="a.stl"),
 }
 TREE = {
     "`analyze`": lambda n: command("analyze", tree_file(n)),
@@ -40,6 +59,7 @@ def main(data):
         "Without an input", ({"": name, "Time": f"{seconds(prepare):.3f} s"} for name, prepare in fixed.items())
     )
     print_growth("By the mask's grid", inputs.GRIDS, MASK, resident_mb)
+    print_growth("By a CT's voxel size in mm", inputs.CHEST_VOXELS_MM, CHEST, resident_mb)
     print_growth("By branches", inputs.BRANCHES, TREE, resident_mb)
     print_growth("By trees to fit or grow", inputs.TREES_TO_FIT, COHORT, resident_mb)
     print_growth("By the atlas's trees", inputs.ATLAS_TREES, ATLAS, resident_mb)

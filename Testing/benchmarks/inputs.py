@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from airwaytree import Tree, analyze_tree, write_tree
+from airwaytree import Tree, analyze, analyze_tree, run_study, write_tree
 from airwaytree.arrays import unit
+from airwaytree.growth.sample_ct import synthetic_chest
 from airwaytree.images import rasterise
 from airwaytree.labeling import bundled_atlas, write_atlas
+from airwaytree.study.case import Case
 from airwaytree.synthetic import synthetic_airways
 from Testing.labeling.helpers import synthetic
 from Testing.rules.cohorts import THREE_RULES, full_tree
@@ -21,6 +23,8 @@ BRANCHES = (50, 500, 5000)
 TREES_TO_FIT = (5, 50, 500)
 ATLAS_TREES = (10, 100, 1000)
 TREES_TO_SCORE = (1, 10, 100)
+CHEST_VOXELS_MM = (1.5, 1.0, 0.46)
+SUBJECTS = (4, 40, 400)
 TARGET = (70, -35, -55)  # in the right lower lobe
 
 _scratch = tempfile.TemporaryDirectory(prefix="airwaytree-benchmark-")
@@ -42,6 +46,42 @@ def mask_file(grid):
     image = rasterise(synthetic_airways().tree, (350 / size).tolist())
     sitk.WriteImage(sitk.ConstantPad(image, [0, 0, 0], (size - image.GetSize()).clip(min=0).tolist()), path, True, 1)
     return path
+
+
+@cache
+def chest_files(voxel_mm):
+    """The synthetic CT, its airway mask and its lungs. The CT is made once and resampled, since making it is slow."""
+    folder, (ct, lungs) = new_folder(), _chest()
+    size = (np.array(ct.GetSize()) * ct.GetSpacing() / voxel_mm).astype(int).tolist()
+    grid = (ct.GetOrigin(), [voxel_mm] * 3, ct.GetDirection())
+    images = {
+        "ct.nii": sitk.Resample(ct, size, sitk.Transform(), sitk.sitkLinear, *grid),
+        "airway.nii.gz": rasterise(synthetic_airways().tree, voxel_mm),
+        "lungs.nii.gz": sitk.Resample(lungs, size, sitk.Transform(), sitk.sitkNearestNeighbor, *grid),
+    }
+    for name, image in images.items():
+        sitk.WriteImage(image, folder / name)
+    return [folder / name for name in images]
+
+
+@cache
+def _chest():
+    chest = synthetic_chest()
+    lungs = sitk.GetImageFromArray(chest.lungs.astype(np.uint8))
+    lungs.CopyInformation(chest.ct)
+    return chest.ct, lungs
+
+
+@cache
+def chest_analysis(voxel_mm):
+    ct, airway, lungs = chest_files(voxel_mm)
+    return analyze(airway, ct=ct, lungs=lungs)
+
+
+@cache
+def chest_case(voxel_mm):
+    ct, airway, lungs = chest_files(voxel_mm)
+    return run_study([Case("case", airway, ct=ct, lung_mask=lungs)], new_folder()).cases[0].folder
 
 
 @cache

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from airwaytree import (
     analyze,
     analyze_tree,
@@ -18,10 +20,20 @@ from airwaytree.growth import grow_tree
 from airwaytree.labeling import build_atlas, bundled_atlas, read_atlas
 from airwaytree.labeling.scoring import score
 from airwaytree.morphometry import measure_bifurcations, measure_branches
+from airwaytree.morphometry.stenoses import find_stenoses
 from airwaytree.rules import assign_rules, bundled_model, fit_rules
+from airwaytree.study.comparisons import Scan, compare
 from airwaytree.tree import write_graphml, write_polydata
 from Testing.benchmarks import inputs
-from Testing.benchmarks.inputs import analysis_of, atlas_file, labelled_trees, mask_file, new_folder, tree_file
+from Testing.benchmarks.inputs import (
+    analysis_of,
+    atlas_file,
+    chest_analysis,
+    labelled_trees,
+    mask_file,
+    new_folder,
+    tree_file,
+)
 from Testing.benchmarks.measuring import allocated_mb, print_growth
 
 
@@ -33,6 +45,14 @@ def forks(trees):
     return [measure_bifurcations(tree) for tree in inputs.trees_to_fit(trees)]
 
 
+def scans(subjects):
+    """Two groups, with a hundred measures a subject."""
+    values = np.random.default_rng(0).normal(5, 1, (subjects, 100)).tolist()
+    return [
+        Scan(str(n), "ab"[n % 2], "", {("", str(k)): v for k, v in enumerate(own)}, {}) for n, own in enumerate(values)
+    ]
+
+
 def for_each(function, items):
     return lambda: [function(item) for item in items]
 
@@ -41,6 +61,11 @@ MASK = {
     "`extract_tree`": lambda grid: partial(extract_tree, mask_file(grid)),
     "`analyze` and `write_case`": lambda grid: lambda: write_case(new_folder(), analyze(mask_file(grid))),
 }
+CHEST = {
+    "Walls": lambda mm: partial(getattr, replace(chest_analysis(mm)), "walls"),
+    "Lung segments": lambda mm: partial(getattr, replace(chest_analysis(mm)), "lung_segments"),
+}
+STUDY = {"Groups compared": lambda n: partial(compare, scans(n))}
 TREE = {
     "`read_tree`": lambda n: partial(read_tree, tree_file(n)),
     "`write_tree`": lambda n: partial(write_tree, new_folder() / "a.json", tree(n), analysis_of(n).columns()),
@@ -49,6 +74,7 @@ TREE = {
     "`assign_rules`": lambda n: partial(assign_rules, analysis_of(n).bifurcations, bundled_model()),
     "`name_bronchi`": lambda n: partial(name_bronchi, tree(n)),
     "`name_bronchi`, the paper's method": lambda n: partial(name_bronchi, tree(n), method="paper"),
+    "`find_stenoses`": lambda n: partial(find_stenoses, tree(n)),
     "`analyze_tree`": lambda n: partial(analyze_tree, tree(n)),
     "`write_case`": lambda n: partial(write_case, new_folder(), analysis_of(n)),
     "`find_route`": lambda n: partial(find_route, analysis_of(n), inputs.TARGET),
@@ -74,6 +100,8 @@ SCORING = {"`score`": lambda n: for_each(partial(score, atlas=bundled_atlas()), 
 
 def main(data):
     print_growth("By the mask's grid", inputs.GRIDS, MASK, allocated_mb)
+    print_growth("By a CT's voxel size in mm", inputs.CHEST_VOXELS_MM, CHEST, allocated_mb)
+    print_growth("By subjects", inputs.SUBJECTS, STUDY, allocated_mb)
     print_growth("By branches", inputs.BRANCHES, TREE, allocated_mb)
     print_growth("By trees to fit or grow", inputs.TREES_TO_FIT, COHORT, allocated_mb)
     print_growth("By the atlas's trees", inputs.ATLAS_TREES, ATLAS, allocated_mb)

@@ -4,11 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from airwaytree.cli.main import main
 from airwaytree.study import analyze, load_trees, read_corrections, run_study, write_corrections
 from airwaytree.tree import Correction, read_stored_tree
+from Testing.fuzzing import read_or_refuse, with_odd_values
 from Testing.study.helpers import (
     branches_named,
     contents,
@@ -139,3 +141,29 @@ def test_a_folder_from_an_earlier_release_keeps_every_correction(release, tmp_pa
     assert [path.name for path in case.glob("tree*")] == ["tree.json"]
     assert set(contents(case / "kept").values()) == edited
     assert sorted(one.name or one.action for one in read_corrections(case)) == ["LB5", "RB5", "delete"]
+
+
+VERSION_1 = """{"format_version": 1, "corrections": [
+    "RB4 is RB5", "delete branch 7", {"action": "name", "point": [1.5, 2, 3], "name": "LB6"}
+]}"""
+
+
+def test_any_damage_to_the_file_gives_corrections_or_a_clear_refusal(case):
+    path, rng, read = case / "corrections.json", np.random.default_rng(0), []
+    path.write_text(VERSION_1)
+    assert [one.name or one.action for one in read_corrections(path)] == ["RB5", "delete", "LB6"]
+    for _ in range(150):
+        text = json.dumps(with_odd_values(json.loads(VERSION_1), rng))
+        path.write_text(text[: rng.integers(3 * len(text))])
+        read.append(read_or_refuse(read_corrections, path))
+    assert None in read and any(read)
+
+
+def test_written_corrections_read_back_the_same(tmp_path):
+    rng = np.random.default_rng(0)
+    for count in rng.integers(0, 6, 20):
+        names = rng.choice([None, "RB4", "LB1+2a", "RB*"], count)
+        points = map(tuple, rng.normal(0, 100, (count, 3)).tolist())
+        wanted = [Correction("name" if name else "delete", at, name) for name, at in zip(names, points, strict=True)]
+        write_corrections(tmp_path, wanted)
+        assert read_corrections(tmp_path) == wanted
