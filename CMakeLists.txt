@@ -6,7 +6,7 @@ project(AirwayTreeAnalysis)
 # The Extensions Index reads these lines as plain text, so they can hold no variable.
 set(EXTENSION_HOMEPAGE "https://example.invalid/SET-THE-REPOSITORY-URL-HERE")
 set(EXTENSION_CONTRIBUTORS "The AirwayTreeAnalysis contributors")
-set(EXTENSION_DESCRIPTION "Centerline trees, branching rules and bronchus names from CT airway segmentations. For research use.")
+set(EXTENSION_DESCRIPTION "Named and measured bronchi, and their branching rules, from a chest CT or its airway mask. For research use.")
 set(EXTENSION_ICONURL "https://example.invalid/SET-THE-REPOSITORY-URL-HERE/raw/main/Resources/AirwayTreeAnalysis.png")
 set(EXTENSION_SCREENSHOTURLS "https://example.invalid/SET-THE-REPOSITORY-URL-HERE/raw/main/docs/images/slicer-names.png https://example.invalid/SET-THE-REPOSITORY-URL-HERE/raw/main/docs/images/slicer-rules.png")
 set(EXTENSION_DEPENDS "NA")

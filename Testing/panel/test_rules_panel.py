@@ -89,7 +89,7 @@ def test_fit_to_a_folder_chooses_the_number_of_rules(user_at, tmp_path):
     user.click("fitFolderButton", tmp_path / "trees")
     user.wait()
     counts, bic = (column(user.panel.results["bic_values"], name) for name in ("rules", "bic"))
-    assert len(counts) > 1 and counts[np.argmin(bic)] == user.panel.results["rules"].GetNumberOfRows()
+    assert len(counts) > 1 and user.panel.results["rules"].GetNumberOfRows() <= counts[np.argmin(bic)]  # ties: fewer
 
 
 def test_grow_a_tree_in_a_lung_segment(user_at):

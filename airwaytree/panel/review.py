@@ -142,7 +142,7 @@ class ReviewList:
         widget.horizontalHeaderItem(3).setToolTip(_("The probability that this branch lies in its territory."))
         widget.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
         widget.horizontalHeader().setSectionResizeMode(1, qt.QHeaderView.Stretch)
-        widget.horizontalHeader().connect("sectionResized(int,int,int)", lambda: widget.resizeRowsToContents())
+        widget.horizontalHeader().connect("sectionResized(int,int,int)", self._fit_rows)
 
     @property
     def place(self) -> tuple[int | None, Any]:
@@ -175,7 +175,17 @@ class ReviewList:
                 self.widget.setItem(number, column, item)
             if row.point or row.branch is None:  # a finding has no confidence, and its sentence needs the room
                 self.widget.setSpan(number, 1, 1, 3)
-        self.widget.resizeRowsToContents()
+        self._fit_rows()
+
+    def _fit_rows(self) -> None:
+        """Qt would fit a finding's sentence to its first column alone."""
+        widget = self.widget
+        widget.resizeRowsToContents()
+        width = sum(map(widget.columnWidth, (1, 2, 3))) - 12  # less the cell's margins
+        for number, row in enumerate(self._rows):
+            if widget.columnSpan(number, 1) > 1:
+                text = widget.fontMetrics().boundingRect(0, 0, width, 0, qt.Qt.TextWordWrap, row.cells[1])
+                widget.setRowHeight(number, text.height() + 6)
 
 
 class Picker:

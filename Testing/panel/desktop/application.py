@@ -71,6 +71,7 @@ def install():
             application=QtWidgets.QApplication([]),
             QFile=QtCore.QFile,
             QHeaderView=QtWidgets.QHeaderView.ResizeMode,
+            Qt=SimpleNamespace(TextWordWrap=int(QtCore.Qt.TextFlag.TextWordWrap)),
             QFileDialog=FileDialog(),
             QUiLoader=pythonqt.constructor(widgets.Loader),
             **{qt_class.__name__: pythonqt.constructor(qt_class) for qt_class in classes},

@@ -129,6 +129,10 @@ class Overlay:
         for number, actor in enumerate(self._texts):
             actor.SetVisibility(number < len(ends))
         self._draw_lines(anchors[: len(ends)], ends)
+        if self._texts and self.renderer.GetViewProps().GetLastProp() is not self._texts[-1]:
+            for actor in (self._lines, *self._texts):  # what was added last is drawn on top
+                self.renderer.RemoveViewProp(actor)
+                self.renderer.AddViewProp(actor)
 
     def _content(self) -> Content:
         scene, nothing = self.view.GetScene(), Content([], np.empty((0, 3)), np.zeros(3))
@@ -169,7 +173,7 @@ class Overlay:
             own = cuts[is_own & (names[branches] == label.text)]
             if len(own) and label.text not in moved and (label.kind != SUBSEGMENT or len(moved) < UNCROWDED):
                 moved[label.text] = label._replace(point=own[len(own) // 2])
-        across = np.array([(u, v) for u in (-1, 0, 1) for v in (-1, 0, 1)]) @ plane[:, :2].T
+        across = (np.indices((7, 7)).reshape(2, -1).T / 2 - 1.5) @ plane[:, :2].T  # in radii, so with the wall
         lumens = cuts[:, None] + np.nan_to_num(tree.radii[is_cut])[:, None, None] * across
         return Content(list(moved.values()), lumens.reshape(-1, 3), tree.ends[tree.carina])
 

@@ -41,9 +41,8 @@ def draw_names(case: SceneCase, analysis: Analysis) -> None:
 def review_table(analysis: Analysis) -> dict[str, list[Any]]:
     """A row a named bronchus: the doubtful ones first, least sure on top, and then the rest in anatomical order."""
     naming = analysis.naming
-    rows = sorted(
-        stems(analysis), key=lambda b: float(naming.stem_confidence[b].round(2)) if is_doubtful(analysis, b) else 1
-    )
+    lowest = np.fmin(naming.stem_confidence, naming.confidence).round(2)  # a variant has only the second
+    rows = sorted(stems(analysis), key=lambda branch: lowest[branch] if is_doubtful(analysis, branch) else 1)
     return {
         "name": [naming.names[b] for b in rows],
         "full_name": [BRONCHI[str(naming.names[b])].full_name for b in rows],

@@ -131,3 +131,4 @@ def fill_chart(chart: Any, series: Sequence[Any], title: str, x_title: str, y_ti
         for set_font_size in (chart.SetAxisTitleFontSize, chart.SetLegendFontSize, chart.SetAxisLabelFontSize):
             set_font_size(12)
         chart.SetTitleFontSize(14)
+        chart.SetTitleVisibility(len(series) == 1)  # in a small view the legend would cover it

@@ -164,8 +164,8 @@ def _draw_legend(model: Any, colouring: Colouring) -> None:
         legend.SetTitleText(colouring.title)
         legend.SetUseColorNamesForLabels(True)
         legend.SetLabelFormat(legend.GetDefaultTextLabelFormat())
-        legend.SetSize(LEGEND_WIDTH, min(0.9, 0.1 + 0.055 * len(colouring.legend)))
-        legend.SetPosition(0.99, 0.5)
+        legend.SetSize(LEGEND_WIDTH, min(0.78, 0.2 + 0.06 * len(colouring.legend)))
+        legend.SetPosition(0.97, 0.5)
         legend.GetLabelTextProperty().SetFontFamilyToArial()
 
 
