@@ -1,0 +1,156 @@
+"""Extraction on simulated patients, crops, other sizes and other grids, each against the mask that it was made from."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+import SimpleITK as sitk
+
+from airwaytree import analyze_tree
+from airwaytree.centerline import extract
+from airwaytree.images import rasterise, read_mask
+from airwaytree.labeling.nomenclature import SEGMENTS
+from airwaytree.morphometry import measure_bifurcations, measure_branches
+from airwaytree.study import things_to_check
+from airwaytree.study.summary import bronchus_rows
+from airwaytree.synthetic import synthetic_airways
+from Testing.benchmarks.inputs import deep_masks
+from Testing.benchmarks.measuring import print_table
+from Testing.centerline import patients
+from Testing.centerline.phantoms import flags
+
+SEED = 100
+CROPS = 4  # of each mask
+CHANGES = {
+    "Larynx": patients.with_larynx,
+    "Oesophagus": patients.with_oesophagus,
+    "Tube": patients.with_tube,
+    "Tracheal bronchus": patients.with_tracheal_bronchus,
+    "Tracheal stenosis": patients.with_stenosis,
+    "No right lung, stump": partial(patients.with_one_lung, side=1, stump=True),
+    "No right lung, flush": partial(patients.with_one_lung, side=1, stump=False),
+    "No left lung, stump": partial(patients.with_one_lung, side=0, stump=True),
+    "No left lung, flush": partial(patients.with_one_lung, side=0, stump=False),
+    "Main bronchi only": patients.main_bronchi_only,
+}
+
+
+def nearest_branches(tree, points):
+    return np.array([tree.point_branches[tree.distances_to(point)[0].argmin()] for point in points])
+
+
+def airway_volume(extraction):
+    return extraction.mask.volume_mm3 * np.mean(extraction.voxel_branches >= 0)
+
+
+def judged(change, healthy, found):
+    """What came out right. The bronchus is the left main one, unless that is the one removed."""
+    truth, tree = healthy.tree, found.tree
+    bronchus = patients.main_bronchi(truth)["No left" in change]
+    (match,) = nearest_branches(tree, truth.points_at([0.6])[bronchus])
+    length = tree.lengths[match] / truth.lengths[bronchus]
+    diameter = measure_branches(tree).diameters[match] / measure_branches(truth).diameters[bronchus]
+    marked = flags(tree) & {"not-airway", "tube"}
+    if change in ("Larynx", "Oesophagus"):
+        left_out = abs(airway_volume(found) / airway_volume(healthy) - 1) < 0.08 and "tube" not in marked
+    else:
+        left_out = marked == ({"not-airway", "tube"} if change == "Tube" else set())
+    if change == "Main bronchi only":  # they are cut short, so their lengths say nothing
+        length = float(len(tree) == 3)
+    return {
+        "Main bronchus at generation 1": tree.generations[match] == 1,
+        "Its length and diameter within 15%": abs(length - 1) < 0.15 and abs(diameter - 1) < 0.15,
+        "Just what is not airway left out": left_out,
+        "Carina within 10 mm": np.linalg.norm(tree.ends[tree.carina] - truth.ends[0]) < 10,
+    }
+
+
+def on_patients(change, masks):
+    verdicts, errors = [], []
+    for number, healthy in enumerate(masks):
+        found = extract(CHANGES[change](healthy, np.random.default_rng([SEED, number])))
+        verdicts.append(judged(change, healthy, found))
+        if change == "Main bronchi only" and len(found.tree) == 3:
+            angles = [measure_bifurcations(e.tree).angles[0, :2] for e in (found, healthy)]
+            errors.append(np.abs(angles[0] - angles[1]).max())
+    if errors:
+        change += " (the worse angle is off by {:.0f} degrees, median; 90th percentile {:.0f})".format(
+            *np.nanpercentile(errors, [50, 90])
+        )
+    return {"": change} | {key: sum(verdict[key] for verdict in verdicts) for key in verdicts[0]}
+
+
+def on_crops(masks):
+    counts = Counter()
+    for number, healthy in enumerate(masks):
+        whole = analyze_tree(healthy.tree).naming
+        for crop in range(CROPS):
+            mask, cut = patients.cropped(healthy, np.random.default_rng([SEED, number, crop]))
+            tree = extract(mask).tree
+            naming, same = analyze_tree(tree).naming, nearest_branches(healthy.tree, tree.points_at([0.5])[:, 0])
+            sure = [(b, was) for b, was in enumerate(same) if naming.confidence[b] >= 0.9 and naming.segments[b]]
+            sure = [(b, was) for b, was in sure if whole.segments[was]]
+            verdicts = {
+                "Crops": True,
+                "Start within 15 mm of the cut": np.linalg.norm(tree.starts[0] - cut) < 15,
+                "False leak": tree.leaked.any(),
+                "False not-airway": "not-airway" in flags(tree),
+                "A confident other segment": any(naming.segments[b] != whole.segments[was] for b, was in sure),
+                "In another lobe": any(naming.lobes[b] != whole.lobes[was] for b, was in sure),
+                "In the other lung": any(naming.lobes[b][0] != whole.lobes[was][0] for b, was in sure),
+            }
+            counts.update({key: int(verdict) for key, verdict in verdicts.items()})
+    return counts
+
+
+def at_size(factor, masks):
+    ratios = [len(extract(patients.rescaled(healthy.mask, factor)).tree) / len(healthy.tree) for healthy in masks]
+    return {"Times the spacing": f"{factor}", "Fewest branches": f"{min(ratios):.0%}", "Most": f"{max(ratios):.0%}"}
+
+
+def resampled(mask, spacing):
+    image = sitk.ConstantPad(mask.to_image(crop=True), [2] * 3, [2] * 3)
+    size = (np.multiply(image.GetSize(), image.GetSpacing()) / spacing).astype(int).tolist()
+    grid = size, sitk.Transform(), sitk.sitkNearestNeighbor, image.GetOrigin(), [spacing] * 3, image.GetDirection()
+    return read_mask(sitk.Resample(image, *grid))
+
+
+def segment_diameters(analysis):
+    rows = {row["bronchus"]: row for row in bronchus_rows(analysis)}
+    return np.array([rows[code]["diameter_mm"] for code in SEGMENTS], dtype=float)
+
+
+def on_healthy(masks):
+    analyses = [analyze_tree(healthy.tree) for healthy in masks]
+    measures = {
+        "Taper within, % per mm": [analysis.branches.tapers_within for analysis in analyses],
+        "Tortuosity": [analysis.branches.tortuosities for analysis in analyses],
+        "alpha2, degrees": [analysis.bifurcations.angles[:, 1] for analysis in analyses],
+    }
+    rows = ((name, np.nanpercentile(np.concatenate(values), [0, 0.1, 99.9, 100])) for name, values in measures.items())
+    columns = ("Least", "0.1%", "99.9%", "Most")
+    print_table("Extremes", ({"": name} | dict(zip(columns, values, strict=True)) for name, values in rows))
+    fired = Counter(flag for analysis in analyses for flag in {note.flag for note in things_to_check(analysis)})
+    print_table("Masks with each flag", [dict(fired.most_common()) or {"Any": 0}])
+
+    others = [analyze_tree(extract(resampled(healthy.mask, 0.7)).tree) for healthy in masks]
+    changes = np.abs(np.divide(*([segment_diameters(one) for one in group] for group in (others, analyses))) - 1)
+    changes = changes[np.isfinite(changes)]
+    row = {"Segments": len(changes), "Median change, %": 100 * np.median(changes), "Over 20%": (changes > 0.2).sum()}
+    print_table("Segments' diameters after resampling to 0.7 mm", [row])
+
+
+def main(data):
+    groups = {"synthetic": [read_mask(rasterise(synthetic_airways(seed).tree, 0.7)) for seed in range(3)]}
+    if data:
+        groups = {
+            "deep": [read_mask(path) for path in (*deep_masks(data), *sorted(data.glob("ct/*-airway.nii.gz")))],
+            "shallow": [read_mask(path, "512-") for path in sorted(data.glob("with-lobes/luna-*"))],
+        }
+    for name, group in groups.items():
+        masks = [extract(mask) for mask in group]
+        print_table(f"Simulated patients from {len(masks)} {name} masks", (on_patients(c, masks) for c in CHANGES))
+        print_table(f"Crops of the {name} masks", [on_crops(masks)])
+        print_table("The same voxels", (at_size(factor, masks) for factor in (0.08, 0.35, 0.6, 0.8, 1.3)))
+        if name != "shallow":
+            on_healthy(masks)
