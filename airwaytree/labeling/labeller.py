@@ -8,37 +8,25 @@ import numpy as np
 from airwaytree.arrays import Floats, Indices
 from airwaytree.errors import InputError
 from airwaytree.height import check_height
-from airwaytree.labeling import learned, likeness, paper, patterns
+from airwaytree.labeling import learned, likeness, paper, patterns, plausibility
 from airwaytree.labeling.anatomy import Anatomy, describe_anatomy
 from airwaytree.labeling.atlas import METHODS, Atlas, bundled_atlas
 from airwaytree.labeling.confidence import confidences, doubtful
 from airwaytree.labeling.features import most_central
-from airwaytree.labeling.naming import SURE, Naming
-from airwaytree.labeling.nomenclature import lineage, parse
-from airwaytree.labeling.orientation import ORIENTATIONS, Placement, orient
+from airwaytree.labeling.naming import Naming
+from airwaytree.labeling.nomenclature import parse
+from airwaytree.labeling.orientation import ORIENTATIONS, orient
 from airwaytree.labeling.pins import (
     after_removal,
     consistent_pins,
     forbidden,
     parse_lobes,
     redirected,
+    removed_but_seen,
     wrong_side_notes,
 )
 from airwaytree.labeling.shapes import straightened
-from airwaytree.labeling.territories import NUMBER, WITHIN
 from airwaytree.tree import Note, Tree
-
-_PLAUSIBLE_SIZES = (0.65, 1.3)  # times the atlas's size; its own trees' standard deviation is 0.085
-_SMALLEST_PERSON = 0.2  # a very preterm baby's trachea is about a quarter as long as an adult's
-# Of `likeness.unlikeness`: what most healthy trees stay under, nearly all trees after simulated surgery, and all.
-_TYPICAL, _UNUSUAL, _INHUMAN = 1.2, 1.45, 2.4
-_UNUSUAL_DIVISION = 3.0  # times the usual distance from the atlas
-_NOT_HUMAN = Note(
-    "not-human",
-    "No names were given: the tree branches unlike any person's in the atlas, and the names are for people. If it is a "
-    "person's, check the voxel spacing, or pin any one name.",
-)
-_THINNEST_ROOT = 0.7  # of the widest branch; a main bronchus is about this much of its trachea
 
 
 def name_bronchi(
@@ -70,7 +58,9 @@ def name_bronchi(
     pins = {int(index[branch]): code for branch, code in given.items()}
     header_known = all(note.flag not in ("orientation-missing", "geometry-missing") for note in tree.notes)
     sides_stated = bool(removed) or any(code not in ("Trachea", "TB") for code in pins.values())
-    upright = _unnameable(tree, central) or orient(atlas.pose, central, orientation, header_known, sides_stated)
+    upright = plausibility.unnameable(tree, central) or orient(
+        atlas.pose, central, orientation, header_known, sides_stated
+    )
     if isinstance(upright, Note):
         return _withheld(tree, given, upright)
 
@@ -89,20 +79,20 @@ def name_bronchi(
         )
         pieces = learned.label_tree(placed, pinned, 1e6 * ruled_out + 1e3 * ~allowed)
     anatomy = describe_anatomy(placed, pieces, pins, probabilities)
-    if "Trachea" not in pins.values() and (reason := _thin_root(central, anatomy.names)):
+    if "Trachea" not in pins.values() and (reason := plausibility.thin_root(central, anatomy.names)):
         return _withheld(tree, given, reason)
 
-    shapes = likeness.compared_shapes(placed, anatomy.territories)
-    distances = likeness.distances_from_atlas(shapes, atlas.shapes["default"])
-    unlike = likeness.unlikeness(placed, anatomy.territories, probabilities, distances)
-    if not pins and _is_animal(placed, unlike, upright.placement):
-        return _withheld(tree, given, _NOT_HUMAN)
-    seen_lobes = [lobe for lobe in removed if _seen(placed, seen, lobe)]
-    in_doubt = WITHIN[anatomy.territories][:, [NUMBER[lineage(lobe)[1]] for lobe in seen_lobes]].any(axis=1)
-    trust = upright.trust * np.interp(unlike, [_UNUSUAL, _INHUMAN], [1, 0.5]) * np.where(in_doubt, 0.5, 1)
+    # The paper's method errs too often for its distances to say anything of the anatomy.
+    territories = learned.best_labelling(placed, marginals) if method == "paper" else anatomy.territories
+    distances = likeness.distances_from_atlas(likeness.compared_shapes(placed, territories), atlas.shapes["default"])
+    unlikeness = likeness.unlikeness(placed, territories, probabilities, distances)
+    if not pins and not removed and plausibility.is_animal(placed, unlikeness, upright.placement):
+        return _withheld(tree, given, plausibility.NOT_HUMAN)
+    contradicted, removal_notes = removed_but_seen(placed, seen, removed)
+    trust = upright.trust * plausibility.trust(unlikeness) * np.where(contradicted, 0.5, 1)
     naming = _described(anatomy, trust[:, None] * probabilities, marginals, pins, removed)
-    notes += (*_unusual_notes(placed, distances, unlike), *map(_still_there_note, seen_lobes))
-    notes += (*upright.notes, *_size_notes(upright.placement), *wrong_side_notes(pins, probabilities))
+    notes += (*upright.notes, *plausibility.size_notes(upright.placement), *wrong_side_notes(pins, probabilities))
+    notes += (*plausibility.unusual_notes(placed, distances, unlikeness), *removal_notes)
     return replace(_for_whole_tree(naming, tree, index), atlas_distances=distances, notes=notes, axes=upright.axes)
 
 
@@ -209,68 +199,3 @@ def _for_whole_tree(naming: Naming, tree: Tree, index: Indices) -> Naming:
         runners_up=spread(naming.runners_up, judged),
         pinned=np.append(naming.pinned, False)[index],
     )
-
-
-def _unnameable(tree: Tree, central: Tree) -> Note | None:
-    """Why this tree cannot be named at all, if it cannot."""
-    if tree.lengths[tree.leaked].sum() > 0.5 * tree.lengths.sum():
-        message = (
-            "most of the mask has leaked out of the airway, or its root is not in the trachea. Correct that first."
-        )
-        return Note("mostly-leaked", f"No names were given: {message}")
-    if len(central) == 1:
-        return Note("no-fork", "No names were given: the tree has no fork to go by.")
-    return None
-
-
-def _thin_root(central: Tree, names: list[str | None]) -> Note | None:
-    """Where a mask has no trachea, a small bronchus may be taken for it. Only its calibre gives that away."""
-    entry = np.array(names) == "Trachea"
-    entry[0] = True
-    widest = central.mean_radii.max()  # NaN, and so no verdict, if unknown
-    if np.median(central.radii[entry[central.point_branches]]) < _THINNEST_ROOT * widest:  # spares a stenosis
-        message = (
-            "No names were given: the tree starts in a thin branch, so probably not in the trachea. If the mask is "
-            "cropped, give the root. If it is the trachea, pin that name to it."
-        )
-        return Note("thin-root", message)
-    return None
-
-
-def _size_notes(placement: Placement) -> list[Note]:
-    if _PLAUSIBLE_SIZES[0] <= placement.relative_size <= _PLAUSIBLE_SIZES[1]:
-        return []
-    message = (
-        f"The tree is {placement.relative_size:.2g} times the size of the atlas's, which is implausible for an adult. "
-        "Names do not depend on size, but lengths and diameters do: check the voxel spacing."
-    )
-    return [Note("implausible-size", message)]
-
-
-def _is_animal(placed: Tree, unlikeness: float, placement: Placement) -> bool:
-    """With an animal's size or way of branching, a tree must be that much nearer to the atlas to pass as a person's."""
-    if placement.relative_size < _SMALLEST_PERSON:
-        return unlikeness > _TYPICAL
-    return unlikeness > _INHUMAN or (unlikeness > _UNUSUAL and likeness.is_monopodial(placed))
-
-
-def _unusual_notes(placed: Tree, distances: Mapping[str, float], unlikeness: float) -> list[Note]:
-    odd = [whole for whole, distance in distances.items() if distance > _UNUSUAL_DIVISION]
-    if unlikeness <= _UNUSUAL and (not odd or len(placed) < likeness.DEEP):
-        return []
-    where = "The tree as a whole" if unlikeness > _UNUSUAL else f"The division of {', '.join(odd)}"
-    message = f"{where} is far from every atlas tree: a variant, surgery, a fault in the mask, or wrong names."
-    return [Note("unusual-anatomy", message)]
-
-
-def _seen(placed: Tree, probabilities: Floats, lobe: str) -> bool:
-    """Whether the networks are sure that some fork lies in a lobe."""
-    return bool((probabilities[placed.child_counts > 0] @ WITHIN[:, NUMBER[lobe]] >= SURE).any())
-
-
-def _still_there_note(lobe: str) -> Note:
-    message = (
-        f"{lobe} was stated to be removed, but it seems to be there. That lung's names follow the statement and are "
-        "unsure. Check the lobe and its side."
-    )
-    return Note("removed-lobe-seen", message)

@@ -7,6 +7,7 @@ import numpy as np
 
 from airwaytree.arrays import Flags, Floats
 from airwaytree.errors import InputError
+from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI, LOBES, lineage
 from airwaytree.labeling.territories import CODES, NUMBER, SAME_LOBE, SAME_SEGMENT, SEGMENT_OF, WITHIN, territory_of
 from airwaytree.tree import Note, Tree
@@ -108,3 +109,15 @@ def after_removal(tree: Tree, lobes: Sequence[str]) -> Flags:
     allowed = np.tile(~WITHIN[:, numbers].any(axis=1), (len(tree), 1))
     allowed[:, numbers] = tree.child_counts[:, None] == 0
     return allowed
+
+
+def removed_but_seen(tree: Tree, probabilities: Floats, lobes: Sequence[str]) -> tuple[Flags, list[Note]]:
+    """The branches of a lung in which the networks are sure of a fork of a lobe that was stated to be removed."""
+    inside = probabilities @ WITHIN
+    seen = [lobe for lobe in lobes if (inside[tree.child_counts > 0, NUMBER[lobe]] >= SURE).any()]
+    message = (
+        f"Stated to be removed, but it seems to be there: {', '.join(seen)}. That lung's names follow the statement "
+        "and are unsure. Check the lobe and its side."
+    )
+    lungs = inside[:, [NUMBER[lineage(lobe)[1]] for lobe in seen]]
+    return (lungs > 0.5).any(axis=1), [Note("removed-lobe-seen", message)] if seen else []

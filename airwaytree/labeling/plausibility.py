@@ -1,0 +1,78 @@
+"""Reasons to withhold a tree's names or to warn of them, other than its orientation."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from airwaytree.labeling import likeness
+from airwaytree.labeling.orientation import Placement
+from airwaytree.tree import Note, Tree
+
+_PLAUSIBLE_SIZES = (0.65, 1.3)  # times the atlas's size; its own trees' standard deviation is 0.085
+_SMALLEST_PERSON = 0.2  # a very preterm baby's trachea is about a quarter as long as an adult's
+# Of `likeness.unlikeness`: what most healthy trees stay under, nearly all trees after simulated surgery, and all.
+_TYPICAL, _UNUSUAL, _INHUMAN = 1.2, 1.45, 2.4
+_UNUSUAL_DIVISION = 3.0  # times the usual distance from the atlas
+NOT_HUMAN = Note(
+    "not-human",
+    "No names were given: the tree branches unlike any person's in the atlas, and the names are for people. If it is a "
+    "person's, check the voxel spacing, or pin any one name.",
+)
+_THINNEST_ROOT = 0.7  # of the widest branch; a main bronchus is about this much of its trachea
+
+
+def unnameable(tree: Tree, central: Tree) -> Note | None:
+    """Why this tree cannot be named at all, if it cannot."""
+    if tree.lengths[tree.leaked].sum() > 0.5 * tree.lengths.sum():
+        message = (
+            "most of the mask has leaked out of the airway, or its root is not in the trachea. Correct that first."
+        )
+        return Note("mostly-leaked", f"No names were given: {message}")
+    if len(central) == 1:
+        return Note("no-fork", "No names were given: the tree has no fork to go by.")
+    return None
+
+
+def thin_root(central: Tree, names: list[str | None]) -> Note | None:
+    """Where a mask has no trachea, a small bronchus may be taken for it. Only its calibre gives that away."""
+    entry = np.array(names) == "Trachea"
+    entry[0] = True
+    widest = central.mean_radii.max()  # NaN, and so no verdict, if unknown
+    if np.median(central.radii[entry[central.point_branches]]) < _THINNEST_ROOT * widest:  # spares a stenosis
+        message = (
+            "No names were given: the tree starts in a thin branch, so probably not in the trachea. If the mask is "
+            "cropped, give the root. If it is the trachea, pin that name to it."
+        )
+        return Note("thin-root", message)
+    return None
+
+
+def size_notes(placement: Placement) -> list[Note]:
+    if _PLAUSIBLE_SIZES[0] <= placement.relative_size <= _PLAUSIBLE_SIZES[1]:
+        return []
+    message = (
+        f"The tree is {placement.relative_size:.2g} times the size of the atlas's, which is implausible for an adult. "
+        "Names do not depend on size, but lengths and diameters do: check the voxel spacing."
+    )
+    return [Note("implausible-size", message)]
+
+
+def is_animal(placed: Tree, unlikeness: float, placement: Placement) -> bool:
+    """With an animal's size or way of branching, a tree must be that much nearer to the atlas to pass as a person's."""
+    if placement.relative_size < _SMALLEST_PERSON:
+        return unlikeness > _TYPICAL
+    return unlikeness > _INHUMAN or (unlikeness > _UNUSUAL and likeness.is_monopodial(placed))
+
+
+def unusual_notes(placed: Tree, distances: Mapping[str, float], unlikeness: float) -> list[Note]:
+    odd = [whole for whole, distance in distances.items() if distance > _UNUSUAL_DIVISION]
+    if unlikeness <= _UNUSUAL and (not odd or len(placed) < likeness.DEEP):
+        return []
+    where = "The tree as a whole" if unlikeness > _UNUSUAL else f"The division of {', '.join(odd)}"
+    message = f"{where} is far from every atlas tree: a variant, surgery, a fault in the mask, or wrong names."
+    return [Note("unusual-anatomy", message)]
+
+
+def trust(unlikeness: float) -> float:
+    """What every confidence is multiplied by. The networks have seen nothing like a tree that is far from the atlas."""
+    return float(np.interp(unlikeness, [_UNUSUAL, _INHUMAN], [1, 0.5]))
