@@ -23,6 +23,7 @@ from Testing.benchmarks.measuring import print_table
 from Testing.labeling.helpers import only
 
 FOLDS = 5
+FOLD_STEPS = 900  # half as many as the bundled atlas is trained for
 CACHE = Path(__file__).parents[2] / "build" / "atlases"
 
 
@@ -34,7 +35,7 @@ def labelled_trees(data):
 def fold_atlas(number, training):
     path = CACHE / f"fold-{number}.npz"
     if not path.exists():
-        write_atlas(path, build_atlas(training, population=True))
+        write_atlas(path, build_atlas(training, population=True, steps=FOLD_STEPS))
     return read_atlas(path)
 
 

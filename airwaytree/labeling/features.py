@@ -37,7 +37,7 @@ class Chords:
 
     @classmethod
     def of(cls, tree: Tree) -> "Chords":
-        return cls(tree.parents, tree.ends, tree.starts[0], tree.mean_radii)
+        return cls(tree.parents, tree.ends, tree.starts[0], calibres(tree))
 
     def ordered(self) -> tuple["Chords", Indices]:
         """From branches in any order, with parents first, and which of them each new branch is."""
@@ -120,6 +120,17 @@ class Chords:
         above = self.above.toarray()
         steps = (above.sum(axis=1)[:, None] - above @ above.T).clip(max=KINSHIP_STEPS - 1).astype(np.uint8)
         return steps * KINSHIP_STEPS + steps.T
+
+
+def calibres(tree: Tree) -> Floats:
+    """(B,) each branch's mean radius, or that of its last fifth if it is narrower there and then forks.
+
+    Where a lobe is missing, a main bronchus runs on into a lobar one as one branch. That narrow end gives it away, and
+    is the radius that pruning leaves a joined branch in training.
+    """
+    last = (tree.arc >= 0.8 * tree.lengths[tree.point_branches]) | (tree.child_counts == 0)[tree.point_branches]
+    ends = np.bincount(tree.point_branches, tree.radii * last) / np.bincount(tree.point_branches, last)
+    return np.minimum(ends, tree.mean_radii)
 
 
 def most_central(parents: Indices, reach: Floats, depths: Indices, count: int) -> Flags:

@@ -7,8 +7,9 @@ import numpy as np
 
 from airwaytree.arrays import Floats
 from airwaytree.labeling.anatomy import FUSED, PAIRS, Anatomy, headings
-from airwaytree.labeling.nomenclature import BRONCHI, lineage, lobe_of
-from airwaytree.labeling.territories import CODES, NUMBER, TRACHEA, WITHIN
+from airwaytree.labeling.naming import SURE
+from airwaytree.labeling.nomenclature import BRONCHI, LOBES, lineage, lobe_of
+from airwaytree.labeling.territories import CODES, NUMBER, SEGMENT_OF, TRACHEA, WITHIN
 
 PRESENT = "present"
 UNCERTAIN = "uncertain"  # not named, but it may well be there under a neighbour's name
@@ -21,7 +22,7 @@ VARIANTS = (
     *("RUL_trifurcation", "RB1+2_stem", "RB1+3_stem", "RB2+3_stem", "left_upper_trifurcation", "LB7_own_stem"),
 )
 
-POSSIBLE = 0.03  # a branch's probability of lying in a bronchus that got no branch
+_POSSIBLE = 0.03  # a branch's probability of lying in a bronchus that got no branch
 _LIKELY = 0.5
 _SHORTEST_STEM_MM = 3.0  # two forks closer than this read as one
 _SUBSUPERIOR_DROP_MM = 5.0
@@ -59,7 +60,10 @@ def presence(
     if anatomy.territories[0] != TRACHEA:
         found -= set(lineage(CODES[anatomy.territories[0]])[:-1])
     passed = {BRONCHI[code].parent for code in found} & found
-    likeliest = (probabilities @ WITHIN).max(axis=0)
+    inside = probabilities @ WITHIN
+    possible = dict(zip(CODES, (inside > _POSSIBLE).any(axis=0), strict=True))
+    for lobe in LOBES:  # a stray twig is no lobe
+        possible[lobe] = (inside[SEGMENT_OF[anatomy.territories] < 0, NUMBER[lobe]] > 1 - SURE).any()
 
     def status(code: str) -> str:
         if lobe_of(code) in removed and (code in removed or code not in found):  # a stump is no lobe
@@ -71,7 +75,7 @@ def presence(
             origin = BRONCHI[origin].parent
         if origin not in passed:
             return NOT_ASSESSABLE
-        return UNCERTAIN if code in NUMBER and likeliest[NUMBER[code]] > POSSIBLE else NOT_FOUND
+        return UNCERTAIN if possible.get(code) else NOT_FOUND
 
     return {code: status(code) for code in LISTED}
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from airwaytree.arrays import Floats, Indices
+from airwaytree.labeling.features import calibres
 from airwaytree.labeling.nomenclature import lineage
 from airwaytree.labeling.territories import stems
 from airwaytree.tree import Tree
@@ -71,7 +72,7 @@ def straightened(tree: Tree, matrix: Floats, shift: Floats) -> Tree:
     """With each branch replaced by its chord, and then moved to `points @ matrix.T + shift`."""
     ends = tree.ends @ matrix.T + shift
     starts = np.vstack([matrix @ tree.starts[0] + shift, ends[tree.parents[1:]]])
-    radii = np.repeat(tree.mean_radii * abs(np.linalg.det(matrix)) ** (1 / 3), 2)
+    radii = np.repeat(calibres(tree) * abs(np.linalg.det(matrix)) ** (1 / 3), 2)
     points = np.hstack([starts, ends]).reshape(-1, 3)
     return replace(
         Tree.from_arrays(tree.parents, 2 * np.arange(len(tree) + 1), points, radii), known_carina=tree.known_carina

@@ -34,7 +34,8 @@ def things_to_check(analysis: Analysis, lung_volume_mm3: float | None = None) ->
     notes = stenosis_notes(analysis.stenoses, analysis.tree, analysis.central_names())
     notes += [Note("names-withheld", withheld)] if withheld else []
     notes += [note for note in analysis.notes if note.flag not in ROUTINE and note.message != withheld]
-    if doubtful := analysis.naming.doubtful:
+    doubtful = analysis.naming.doubtful
+    if len(doubtful) > 1 or set(doubtful) - set(SEGMENTS):  # half of healthy trees have one doubtful segment
         notes.append(
             Note("unsure-names", f"These names may well be wrong, the least sure first: {', '.join(doubtful)}.")
         )
