@@ -2,8 +2,10 @@ import numpy as np
 import slicer
 from scipy.spatial import KDTree
 
-from airwaytree import analyze
+from airwaytree import analyze, write_tree
 from airwaytree.scene import write_scene_file
+from airwaytree.study import run_study
+from airwaytree.synthetic import synthetic_airways
 from Testing.scene.fixtures import (
     erase_lowest_slices,
     labels_of,
@@ -86,6 +88,19 @@ def test_a_correction_is_no_edit_of_the_named_segments_that_stand_for_the_input(
     user.click_row("RB7")
     user.click("deleteButton")
     assert user.read("statusLabel").startswith("Branches:") and "is a result" not in user.read("statusLabel")
+
+
+def test_a_change_to_a_studys_corrections_is_told_until_it_is_taken_over(scene, user_at, tmp_path):
+    write_tree(tmp_path / "a.json", synthetic_airways().tree)
+    run_study([tmp_path / "a.json"], tmp_path / "out", write_scene=write_scene_file)
+    (tmp_path / "out/a/corrections.json").write_text('{"corrections": ["RB4 is RB5"]}')
+    assert scene.ReadFromMRB(str(tmp_path / "out/a/scene.mrb"), True)
+    user = user_at("AirwayAtlasLabeling")
+    assert "has been changed" in user.read("statusLabel")
+    user.click_row("LB6")
+    user.click("confirmButton")
+    assert "has been changed" not in user.read("statusLabel") and "next analyze" in user.read("correctionsLabel")
+    assert {row[0] for row in user.rows() if row[2] == "pinned"} == {"RB5", "LB6"}
 
 
 def test_a_deleted_table_is_explained(scene, user, user_at):

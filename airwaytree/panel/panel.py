@@ -145,6 +145,11 @@ class Panel(slicer.util.VTKObservationMixin, ABC):
         self.selection.go_to(self.logic.case(results["model"]))
         self.view_keeper.update()
 
+    def warn_again(self) -> None:
+        """After something that may have removed the warning's cause."""
+        if self._warning:
+            self._look_at_case()
+
     def refresh(self) -> None:
         case, results, idle = self.case, self.results, self.watcher.job is None
         has_input = bool(case or self.selection.airways.node)

@@ -65,6 +65,7 @@ class Review:
         if self.panel.case is None:  # the chosen input was the named segments, edited, and has now been set aside
             self.panel.go_to(results)
         self.panel.message = what_changed(before, self.logic.analysis(node))
+        self.panel.warn_again()
         self._corrected()
         self.ui.branchTable.setFocus()  # so that the arrow keys carry on through the list
 
@@ -176,6 +177,7 @@ class ReviewList:
             if row.point or row.branch is None:  # a finding has no confidence, and its sentence needs the room
                 self.widget.setSpan(number, 1, 1, 3)
         self._fit_rows()
+        self.widget.scrollToTop()  # where the findings are
 
     def _fit_rows(self) -> None:
         """Qt would fit a finding's sentence to its first column alone."""

@@ -10,6 +10,7 @@ from airwaytree.panel.widgets import MaskChooser
 from airwaytree.scene.case import SceneCase, nodes_of
 from airwaytree.scene.display.nodes import POINT_LIST
 from airwaytree.scene.display.scans import belongs_on
+from airwaytree.scene.display.views import give_lung_window
 from airwaytree.scene.inputs import SEGMENTATION, Inputs, is_ct, segment_names
 
 _INPUT_EVENTS = (
@@ -102,7 +103,9 @@ class Selection(slicer.util.VTKObservationMixin):
         ct, chosen, case = scene.GetNodeByID(self._last_ct or ""), self.airways.node, self.case
         if self._last_ct == before or ct is None or not is_ct(ct):
             return
-        if not belongs_on(case, ct) if case else chosen is None or is_ct(chosen):
+        if case and belongs_on(case, ct):
+            give_lung_window(ct)
+        elif case or chosen is None or is_ct(chosen):
             own = [one for one in SceneCase.all(slicer.mrmlScene) if one.results() and belongs_on(one, ct)]
             self.go_to(own[-1]) if own else self.choose(ct)
 

@@ -40,9 +40,11 @@ class ViewKeeper(slicer.util.VTKObservationMixin):
         if self._layout:
             self._add_overlays()
         for case in [] if self.scene.IsBatchProcessing() else SceneCase.all(self.scene):
-            if not case.node.GetParameter("study_folder"):
-                with suppress(InputError):
+            with suppress(InputError):  # a case that cannot be read, which the panel reports
+                if not case.node.GetParameter("study_folder"):
                     corrections_file(case)  # found now, before another file is opened or the scene is saved elsewhere
+                if case.shown_group and case.node.GetParameter("aim_views"):
+                    views.show_case(case, case.shown_group)
             if self._layout:
                 leave_labels_to_overlay(case)
             for node in case.results().values():
@@ -70,7 +72,7 @@ class ViewKeeper(slicer.util.VTKObservationMixin):
 
     def _layers_changed(self, *_event: Any) -> None:
         if not self.scene.IsBatchProcessing() and (case := SceneCase.shown(self.scene)):
-            with suppress(InputError):  # a case that cannot be read, which the panel reports
+            with suppress(InputError):
                 scans.keep_off_other_scans(case)
 
 

@@ -71,10 +71,14 @@ def add_ct(name: str, hu: np.ndarray, ijk_to_ras: Floats) -> Any:
 
 
 def show_scan(ct: Any) -> None:
-    """Put a CT in the slice views. It gets a lung window, unless its window is one that the user has set."""
     for layers in nodes_of(ct.GetScene(), "vtkMRMLSliceCompositeNode"):
         layers.SetBackgroundVolumeID(ct.GetID())
     ct.GetScene().GetFirstNodeByClass("vtkMRMLSelectionNode").SetActiveVolumeID(ct.GetID())
+    give_lung_window(ct)
+
+
+def give_lung_window(ct: Any) -> None:
+    """Unless its window is one that the user has set."""
     if display := ct.GetDisplayNode():
         presets = range(display.GetNumberOfWindowLevelPresets())  # the windows in its DICOM files
         as_loaded = [(display.GetWindowPreset(n), display.GetLevelPreset(n)) for n in presets]
