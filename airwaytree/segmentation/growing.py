@@ -14,12 +14,13 @@ from airwaytree.segmentation.grids import Grid, box, gaussian, network_grid
 from airwaytree.segmentation.network import BLOCK, Network
 
 CERTAIN = 255  # probabilities are kept in a byte
-FOLLOWED = 0.4  # a little under what counts as lumen, as the network is less sure near a block's faces
-LEAST_VOXELS, CONVINCING = 8, 0.75  # empirical: a smaller or fainter speck is not worth a block
+FOLLOWED = 0.35  # a little under what counts as lumen, as the network is less sure near a block's faces
+LEAST_VOXELS, CONVINCING = 8, 0.7  # empirical: a smaller or fainter speck is not worth a block
 STRIDE = 6  # voxels by which a block is centred ahead of the front
 WELL_SEEN = 20  # the weight of a voxel that is five or more voxels inside a block
 MAX_BLOCKS = 1000  # bounds the time. Healthy trees take 300 to 800, and the surest fronts are followed first
 TRAINED_NOISE_HU = 45  # training had up to 80, but walls show better when more than this is smoothed away
+USUAL_LUNG_HU, MAX_GAIN = -820, 1.7  # empirical: more gain finds false twigs in noise
 
 _RAMP = np.minimum(np.minimum(np.arange(BLOCK), np.arange(BLOCK)[::-1]) + 0.5, 8) / 8
 WEIGHTS = np.ceil(32 * _RAMP[:, None, None] * _RAMP[:, None] * _RAMP).astype(np.float32)
@@ -59,7 +60,7 @@ def follow_airways(chest: Chest, network: Network, progress: Callable[[int], Non
         corner = centre - BLOCK // 2
         around = box(corner, corner + BLOCK)
 
-        hu = np.moveaxis(grid.hu(corner + low, (BLOCK,) * 3, blur), grid.upward, 0)
+        hu = np.moveaxis(_with_contrast(grid.hu(corner + low, (BLOCK,) * 3, blur)), grid.upward, 0)
         own = np.moveaxis(CERTAIN / (1 + np.exp(-network(hu).clip(-20, 20))), 0, grid.upward)
         places = corner + low + np.arange(BLOCK)[:, None]
         coarse = np.rint(chest.grid.from_ct(grid.to_ct(places))).astype(int).clip(0, chest.grid.shape - 1)
@@ -74,6 +75,14 @@ def follow_airways(chest: Chest, network: Network, progress: Callable[[int], Non
         blocks += 1
         progress(blocks)
     return Evidence(grid, low, probability, blocks)
+
+
+def _with_contrast(hu: Floats) -> Floats:
+    """The block with the contrast that it would have in usual lung. A lumen shows less in dark, inflated lung."""
+    sample = hu[::3, ::3, ::3]
+    lung = float(np.median(np.append(sample[sample < -600], USUAL_LUNG_HU)))
+    gain = np.clip((USUAL_LUNG_HU + 1000) / max(lung + 1000, 1), 1, MAX_GAIN)
+    return hu + float(gain - 1) * (hu - lung).clip(-150, 150)  # walls of small airways lie in this range
 
 
 def _fronts(probability: np.ndarray, seen: np.ndarray) -> list[tuple[float, Indices]]:

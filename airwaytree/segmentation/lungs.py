@@ -40,7 +40,8 @@ def find_lungs(chest: Chest, airway: Mask) -> tuple[Lungs, tuple[Note, ...]]:
     sure = np.bincount(spaces[chest.parenchyma[around]], minlength=len(sizes))
     sure[0] = 0
     cores = (sure > np.maximum(0.01 * sure.max(), SURE_SHARE * sizes))[spaces]
-    air &= ndimage.binary_dilation(cores, iterations=3, mask=air)
+    air = ndimage.binary_dilation(cores, iterations=3, mask=air)
+    air = ndimage.binary_dilation(air, iterations=2, mask=chest.air[around] & ~ndimage.binary_opening(in_airway))
 
     sides = _sides(air, hu, rightward)
     peripheral = in_airway & (np.abs(rightward) > LATERAL_MM + 15)
