@@ -6,8 +6,10 @@ import pytest
 import slicer
 
 from airwaytree.errors import InputError
+from airwaytree.images import rasterise
 from airwaytree.labeling.nomenclature import BRONCHI, describe
-from airwaytree.scene.branches import stems, summary
+from airwaytree.labeling.patterns import UNCERTAIN
+from airwaytree.scene.branches import findings_table, stems, summary
 from airwaytree.scene.display.names import review_table
 from airwaytree.scene.display.tubes import by_angle
 from airwaytree.scene.inputs import read_airways, segment_names
@@ -166,3 +168,14 @@ def test_a_result_is_refused_as_the_root(scene):
     node = add_segmentation()
     with pytest.raises(InputError, match="is a result"):
         names.process(node, root=names.process(node)["markups"])
+
+
+def test_findings_lead_with_a_stenosis_at_its_place_and_list_a_segment_in_doubt():
+    tree = synthetic_airways().tree
+    middle = tree.points_at([0.5])[0, 0]
+    narrowing = 1 - 0.55 * np.exp(-((np.linalg.norm(tree.points - middle, axis=1) / 6) ** 2))
+    analysis = analyze(rasterise(replace(tree, radii=tree.radii * narrowing), 0.8))
+    naming = replace(analysis.naming, presence=analysis.naming.presence | {"RB9": UNCERTAIN})
+    table = findings_table(replace(analysis, naming=naming))
+    assert (table["kind"][0], table["name"][0]) == ("stenosis", "Trachea") and "RB9" in table["name"]
+    assert np.linalg.norm([table[f"{axis}_mm"][0] for axis in "ras"] - middle) < 3

@@ -1,6 +1,5 @@
 """Branches as users refer to them, and what the panels say about them in words."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,10 @@ import numpy as np
 from airwaytree.errors import InputError
 from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.nomenclature import BRONCHI, describe, lineage, parse
+from airwaytree.labeling.patterns import UNCERTAIN
 from airwaytree.scene.i18n import tr as _
 from airwaytree.study import Analysis, ratios_of
-from airwaytree.study.checks import ROUTINE, things_to_check
+from airwaytree.study.checks import ROUTINE, segments_that_are, things_to_check
 
 Branch = int | str  # a number from a table's "branch" column, or the name that the branch has now
 
@@ -75,9 +75,10 @@ def findings_table(analysis: Analysis) -> dict[str, list[Any]]:
     tree, naming = analysis.tree, analysis.naming
     rows = [("stenosis", one.bronchus or "", one.describe(), one.branch, one.point) for one in analysis.stenoses]
     told_elsewhere = ("stenosis", "names-withheld", "unsure-names", "ends-abruptly")
-    without_lungs = replace(analysis, lungs=None)  # dividing them would double the time of each correction
-    notes = [note.message for note in things_to_check(without_lungs) if note.flag not in told_elsewhere]
+    notes = [note.message for note in things_to_check(analysis) if note.flag not in told_elsewhere]
     rows += [("note", "", message, -1, np.full(3, np.nan)) for message in notes]
+    for code in segments_that_are(UNCERTAIN, analysis):
+        rows.append(("note", code, _("Not named, but may be there under a neighbour's name"), -1, np.full(3, np.nan)))
     middles, near_ends = np.moveaxis(tree.points_at([0.5, 0.9]), 1, 0)
     for branch in stems(analysis):
         if BRONCHI[name := str(naming.names[branch])].level == "variant":

@@ -63,7 +63,7 @@ class TreeLogic:
         if colouring not in self.colourings:
             message = _("There is no colouring '{wrong}'. The choices are: {choices}.")
             raise InputError(message.format(wrong=colouring, choices=", ".join(self.colourings)))
-        case, analysis = self.case(node), self.analysis(node)
+        case, analysis = self.case(node), replace(self.analysis(node), lungs=None)  # as in `draw`
         if "model" not in case.results(self.group):
             GROUPS[self.group](case, analysis)
         case.results(self.group)["model"].SetAttribute(COLOURING, colouring)
