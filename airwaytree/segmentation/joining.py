@@ -58,7 +58,9 @@ def airway_lumen(evidence: Evidence, chest: Chest) -> Lumen:
     if central[main] < LEAST_TREE_MM:
         raise no_tree
 
-    above = points[:, 2] > points[pieces == main, 2].max()  # the trachea, if it is blocked
+    # A blocked trachea goes on above the main piece. Over the lungs' apex, a gap is more likely a closed glottis.
+    apex = chest.grid.to_ras(np.argwhere(chest.parenchyma)[::20])[:, 2].max()
+    above = (points[pieces == main, 2].max() < points[:, 2]) & (points[:, 2] < apex)
     gains = np.bincount(pieces, lengths * (thin & (aside > MEDIASTINUM_MM) | above)).astype(float)
     hila = points[(pieces == main) & (aside < 2 * MEDIASTINUM_MM) & bronchial | (pieces == main) & (depths > 2)]
     links = _links(
