@@ -244,6 +244,7 @@ def _join(axes: Tree, start: Vectors, ends: Vectors, clear: Floats) -> Tree:
     first, last = (np.lexsort((distances, branches))[axes.offsets[:-1]][branches] for distances in (to_start, to_end))
     positions = np.arange(len(branches))
     kept = (to_start > start_clear[branches]) & (to_end > clear[branches]) & (first <= positions) & (positions <= last)
+    kept &= (np.linalg.norm(ends - starts, axis=1) > 2 * axes.widest_radii)[branches]  # or it could be a hairpin
     every = np.arange(len(axes))
     owners = np.concatenate([every, branches[kept], every])
     order = np.argsort(owners, kind="stable")

@@ -58,12 +58,17 @@ def find_root(skeleton: Skeleton, near: Vectors | None) -> Root:
     leaf = int(scores.argmax())
     # The way out of a lone lung widens greatly, so less of a trunk will do.
     widens = tree.widest_radii[tree.path_to(leaf)].max() > 1.7 * skeleton.radii[0]
-    if is_trachea := bool(scores[leaf] >= TUBE_RADII / (2 if widens else 1)):
-        # A narrowed top or a tube adds nothing to the score, but goes straight on from the end that wins.
-        offsets = tree.ends - tree.points[0]
-        straight_on = unit(offsets - offsets[leaf]) @ unit(offsets[leaf]) > 0.7
-        onward = straight_on & (scores >= scores[leaf] - NEAR_TIE) & (skeleton.middle_radii > skeleton.radii.max() / 5)
-        leaf = int((np.linalg.norm(offsets, axis=1) * onward).argmax()) if onward.any() else leaf
+    is_trachea = bool(scores[leaf] >= TUBE_RADII / (2 if widens else 1))
+    # A narrowed top or a tube adds nothing to the score, but goes straight on from the end that wins.
+    offsets = tree.ends - tree.points[0]
+    straight_on = unit(offsets - offsets[leaf]) @ unit(offsets[leaf]) > 0.63
+    onward = (
+        eligible
+        & straight_on
+        & (scores >= scores[leaf] - NEAR_TIE)
+        & (skeleton.middle_radii > skeleton.radii.max() / 5)
+    )
+    leaf = int((np.linalg.norm(offsets, axis=1) * onward).argmax()) if onward.any() else leaf
     end = Root(int(skeleton.nodes[skeleton.lasts[leaf]]), is_trachea)
     if near is None and end.is_trachea:
         return end

@@ -16,7 +16,7 @@ from airwaytree.tree.profiles import branch_sums, filled_along, tangents, window
 
 RAYS = 16  # enough for diameters within 5% on tube phantoms
 MIN_WALL_SHARE = 0.6  # empirical: of a section's rays must reach the branch's own wall, and not open into a neighbour
-REACH_TO_CHILD, REACH_TO_OTHER = 3.0, 1.3  # empirical: in mean rays; a neighbour's wall this near is the branch's own
+REACH_TO_CHILD = 3.0  # empirical: in mean rays; a child's wall this near is the branch's own
 MIN_DIAMETER_VOXELS = 2.0  # along the coarsest axis: the sampling limit
 _GOLDEN = (5**0.5 - 1) / 2
 _NEARBY = np.array(list(product(range(-2, 3), repeat=3)))
@@ -83,11 +83,21 @@ def _cast_fans(tree: Tree, along: Vectors, lumen: Lumen, voxel_branches: Indices
     lengths, last = cast_rays(lumen, np.repeat(tree.points, RAYS, axis=0), directions.reshape(-1, 3), limits)
     lengths, owners = lengths.reshape(-1, RAYS), np.where(last >= 0, voxel_branches[last], -1).reshape(-1, RAYS)
     own = owners == tree.point_branches[:, None]
-    # Near a fork, a flat lumen's far wall may be counted to a neighbour. Leaving it out would understate the area.
+    # Near a fork, a flat lumen's far wall may be counted to a child. Leaving it out would understate the area.
     mean = (lengths * own).sum(axis=1, keepdims=True) / own.sum(axis=1, keepdims=True).clip(min=1)
-    child = tree.parents[owners] == tree.point_branches[:, None]
-    near = (owners >= 0) & (lengths < np.where(child, REACH_TO_CHILD, REACH_TO_OTHER) * mean)
-    return lengths, angles, own | near
+    child = (owners >= 0) & (tree.parents[owners] == tree.point_branches[:, None])
+    return lengths, angles, own | (child & (lengths < REACH_TO_CHILD * mean))
+
+
+def _closed(lengths: Floats, on_wall: Flags) -> Floats:
+    """The rays, with each that opens into a neighbour interpolated between the nearest that met the wall."""
+    rows = np.flatnonzero(on_wall.any(axis=1) & ~on_wall.all(axis=1))
+    rays, met = np.tile(lengths[rows], 3), np.tile(on_wall[rows], 3)  # three turns, so that none has to wrap
+    known = np.flatnonzero(met)
+    closed = lengths.copy()
+    if len(rows):
+        closed[rows] = np.interp(np.arange(met.size).reshape(met.shape)[:, RAYS:-RAYS], known, rays.ravel()[known])
+    return closed
 
 
 def _ellipses(lengths: Floats, angles: Floats, on_wall: Flags) -> tuple[Floats, np.ndarray]:
@@ -95,8 +105,7 @@ def _ellipses(lengths: Floats, angles: Floats, on_wall: Flags) -> tuple[Floats, 
 
     Also (P,) each section's centroid, as a complex number in the plane of its fan.
     """
-    typical = (lengths * on_wall).sum(axis=1, keepdims=True) / on_wall.sum(axis=1, keepdims=True).clip(min=1)
-    lengths = np.where(on_wall, lengths, typical).clip(min=1e-6)
+    lengths = _closed(lengths, on_wall).clip(min=1e-6)
     squares = lengths**2
     turns = np.cos(angles) + 1j * np.sin(angles)
     area = squares.mean(axis=1) / 2  # this and the moments below are all over 2 pi

@@ -25,7 +25,7 @@ TRACHEAL_CALIBRE = 0.8  # of the trachea's radius just above a carina: 0.8 to 1.
 STUMP_CALIBRE = 0.4  # of the trachea's radius; a main bronchus has 0.6 to 0.9
 MAIN_CALIBRE = 0.55  # below this, a side branch is no healthy main bronchus
 MOST_SIDE_SHARE = 0.35  # of the tree hangs from a tracheal bronchus, which serves at most a lobe
-UPRIGHT = 0.9  # |cosine| between two sides of which one runs along the other, as the oesophagus does
+UPRIGHT = 0.8  # |cosine| between two sides of which one runs along the other, as the oesophagus does
 MAIN_STEM = 0.5  # of the way to its lung's centre, the longer main bronchus runs unbranched: 0.55 to 1.2
 LEAST_REACH = 0.15  # of the trachea's length to a lung's centre: 0.3 with the main bronchi alone
 MAIN_BRONCHUS_LENGTHS = (0.7, 5.0)  # in tracheal diameters
@@ -42,7 +42,6 @@ class _Fork(NamedTuple):
     side_by_side: bool
     opposite: bool
     spread: float  # the cosine between the ways to the two sides' centres
-    upright: bool  # the smaller side is a plain tube that lies along the larger
     share: float  # of the smaller side
     side_calibre: float  # its radius over the trunk's above, NaN if unknown
     calibre: float  # the trunk's last radius over its median
@@ -58,13 +57,15 @@ def find_carina(tree: "Tree") -> tuple[int, int | None]:
         return int(np.argmin(tree.child_counts)), None
     for number, fork in reversed(list(enumerate(forks))):
         parts_lungs = fork.side_by_side and fork.share >= LEAST_SHARE / 2
-        if parts_lungs and (_is_still_trachea(fork, forks[:number]) or (number == 0 and fork.opposite)):
+        first_will_do = number == 0 and (fork.opposite or fork.calibre > TRACHEAL_CALIBRE)
+        if parts_lungs and (first_will_do or _is_still_trachea(fork, forks[:number])):
             return fork.branch, None
 
     lobar = next((fork for fork in forks if fork.share >= LEAST_SHARE), forks[0])
     above = forks[: forks.index(lobar) + 1]
     for fork in above:
-        is_stump = fork.share < 2 * LEAST_SHARE or np.isnan(fork.calibre)  # without radii, a bend is weaker evidence
+        # A small side is a stump. So is a large one where the mask ends there, or has no radii to find a bend by.
+        is_stump = fork.share < 2 * LEAST_SHARE or len(forks) == 1 or np.isnan(fork.calibre)
         if is_stump and fork.opposite and not (fork.side_calibre < STUMP_CALIBRE or fork.calibre < TRACHEAL_CALIBRE):
             return fork.branch, None
     points, along = _path_points(tree, lobar.branch)
@@ -120,7 +121,7 @@ def _is_still_trachea(fork: _Fork, above: list[_Fork]) -> bool:
     minor = all(
         other.share < MOST_SIDE_SHARE and (other.stems[1] < 0.85 * stem or other.side_calibre < MAIN_CALIBRE)
         for other in above
-        if not other.upright
+        if abs(other.spread) < UPRIGHT and fork.depth - other.depth < stem  # else it cannot be the carina
     )
     lungs = MAIN_STEM * fork.reach <= stem and fork.reach > LEAST_REACH * fork.depth and fork.spread < SPREAD
     return minor and lungs and not fork.calibre < TRACHEAL_CALIBRE  # unknown radii pass
@@ -140,13 +141,11 @@ def _trunk_forks(tree: "Tree") -> list[_Fork]:
             axis, offsets = unit(tree.ends[branch] - tree.starts[0]), centres[children[:2]] - tree.ends[branch]
             across = unit(offsets - np.outer(offsets @ axis, axis))
             spread = float(unit(offsets[0]) @ unit(offsets[1]))
-            plain = sizes[children[1]] < 3 * np.linalg.norm(offsets[1])  # a straight tube gives 2
             fork = _Fork(
                 branch,
                 side_by_side=abs(float(unit(offsets[0] - offsets[1]) @ axis)) < SIDE_BY_SIDE,
                 opposite=across[0] @ across[1] < OPPOSITE,
                 spread=spread,
-                upright=plain and abs(spread) > UPRIGHT,
                 share=sizes[children[1]] / sizes[0],
                 side_calibre=tree.mean_radii[children[1]] / radius,
                 calibre=np.median(radii[-_SAMPLES // 6 :]) / radius,
