@@ -18,7 +18,7 @@ from airwaytree.tree import Tree
 STEP = 0.05  # between samples of the trachea
 SHORTEST_TRACHEA = 3.3  # a mask with less may be a cropped one, whose root is a bronchus
 LOWEST_GLOTTIS = 4.0  # above the carina; a trachea is 5 to 8 widths long
-LONGEST_TRACHEA = 9.5
+LONGEST_TRACHEA, LONGEST_TRACHEA_MM = 9.5, 165.0  # the public masks have up to 8.7, and 144 mm
 OPEN_GLOTTIS, GLOTTIS = 0.88, 0.75  # the most, and a usual, width at the vocal folds
 SUBGLOTTIS = 1.8  # at most this far below the folds, the lumen is the trachea's
 PHARYNX = 1.2  # times the trachea's widest
@@ -180,7 +180,7 @@ def _below_larynx(trachea: _Trachea, recesses: Floats) -> float | None:
     if not len(narrowings):
         return None
     signs = np.append(heights[widths > PHARYNX * widest], recesses)
-    if heights[-1] > LONGEST_TRACHEA:
+    if heights[-1] > min(LONGEST_TRACHEA, LONGEST_TRACHEA_MM / trachea.width):
         signs = np.append(signs, heights[-1] - 1)
     pharynx = signs[signs > heights[narrowings[0]]].min(initial=np.inf)
     if np.isinf(pharynx):
@@ -221,7 +221,7 @@ def _is_oesophagus(tree: Tree, trachea: _Trachea, stem: int) -> bool:
     # A bronchus intermedius can be as plain and as upright, but is shorter, and neither climbs nor turns off.
     climbs = ((points - points[0]) @ up).max() > width
     onward = unit(points[np.argmax(np.linalg.norm(points - points[0], axis=1) > 0.7 * width)] - points[0])
-    parent = unit(points[0] - tree.starts[tree.parents[stem]])
-    turns_off = tree.generations[stem] == 2 and apart[0] < BESIDE / 2 and onward @ parent < 0.6
-    long_enough = length > (1.5 if off_trachea else 2.5 if climbs or turns_off else 5.5) * width
+    turns_off = apart[0] < BESIDE / 2 and onward @ unit(points[0] - tree.starts[tree.parents[stem]]) < 0.6
+    third = tree.parents[stem] == tree.carina  # beside both main bronchi
+    long_enough = length > (1.5 if off_trachea else 2.5 if climbs or turns_off or third else 5.5) * width
     return bool(plain and long_enough and abs(direction @ up) > PARALLEL)

@@ -24,12 +24,13 @@ LEAST_SHARE = 0.08  # of the tree's length; a side with less is a stump or a sma
 TRACHEAL_CALIBRE = 0.8  # of the trachea's radius just above a carina: 0.8 to 1.4, and above a lobar fork 0.4 to 0.9
 STUMP_CALIBRE = 0.4  # of the trachea's radius; a main bronchus has 0.6 to 0.9
 MAIN_CALIBRE = 0.55  # below this, a side branch is no healthy main bronchus
-MOST_SIDE_SHARE = 0.35  # of the tree hangs from a tracheal bronchus, which serves at most a lobe
+MOST_SIDE_SHARE = 0.33  # of the tips hang from a tracheal bronchus, which serves at most a lobe
 UPRIGHT = 0.8  # |cosine| between two sides of which one runs along the other, as the oesophagus does
 MAIN_STEM = 0.5  # of the way to its lung's centre, the longer main bronchus runs unbranched: 0.55 to 1.2
 LEAST_REACH = 0.15  # of the trachea's length to a lung's centre: 0.3 with the main bronchi alone
 MAIN_BRONCHUS_LENGTHS = (0.7, 5.0)  # in tracheal diameters
-LEAST_BEND = 0.5  # in the score of `_bend`; simulated pneumonectomies have 0.7 or more
+LEAST_BEND = 0.5  # in the score of `_bend`; simulated pneumonectomies have 0.6 or more
+EARLY_BEND = 0.15  # empirical: tracheal diameters; with one bronchus gone, the axis turns this much too early
 LEAST_TURN = np.radians(10)  # a straight airway that narrows is a stenosis
 _MOST_FORKS = 12  # bounds the time; a ragged trachea has fewer
 _SAMPLES = 200
@@ -42,7 +43,8 @@ class _Fork(NamedTuple):
     side_by_side: bool
     opposite: bool
     spread: float  # the cosine between the ways to the two sides' centres
-    share: float  # of the smaller side
+    share: float  # of the tree's length, on the smaller side
+    tip_share: float  # and of its tips
     side_calibre: float  # its radius over the trunk's above, NaN if unknown
     calibre: float  # the trunk's last radius over its median
     stems: tuple[float, float]  # how far the larger and the smaller side run before they divide
@@ -118,19 +120,22 @@ def _split(tree: "Tree", branch: int, point: int) -> "Tree":
 def _is_still_trachea(fork: _Fork, above: list[_Fork]) -> bool:
     """The fork has a trachea's calibre and a long main bronchus, and nothing like one leaves above it."""
     stem = max(fork.stems)
-    minor = all(
-        other.share < MOST_SIDE_SHARE and (other.stems[1] < 0.85 * stem or other.side_calibre < MAIN_CALIBRE)
-        for other in above
-        if abs(other.spread) < UPRIGHT and fork.depth - other.depth < stem  # else it cannot be the carina
-    )
+
+    def is_minor(other: _Fork) -> bool:
+        unlike_main_bronchus = other.stems[1] < 0.85 * stem or other.side_calibre < MAIN_CALIBRE
+        far_above = fork.depth - other.depth > 1.5 * stem and other.depth < fork.depth / 2  # as in the pharynx
+        out_of_place = far_above or abs(other.spread) > UPRIGHT
+        return other.tip_share < MOST_SIDE_SHARE and (unlike_main_bronchus or out_of_place)
+
     lungs = MAIN_STEM * fork.reach <= stem and fork.reach > LEAST_REACH * fork.depth and fork.spread < SPREAD
-    return minor and lungs and not fork.calibre < TRACHEAL_CALIBRE  # unknown radii pass
+    return lungs and not fork.calibre < TRACHEAL_CALIBRE and all(map(is_minor, above))  # unknown radii pass
 
 
 def _trunk_forks(tree: "Tree") -> list[_Fork]:
     lengths = tree.lengths * np.where(tree.leaked, 1e-3, 1) + 1e-9
     moments = tree.sum_over_subtrees(np.column_stack([(tree.starts + tree.ends) / 2 * lengths[:, None], lengths]))
     sizes, centres = moments[:, 3], moments[:, :3] / moments[:, 3:]
+    tips = tree.sum_over_subtrees((tree.child_counts == 0).astype(int))
     forks: list[_Fork] = []
     branch = 0
     while (children := sorted(tree.children[branch], key=lambda child: -sizes[child])) and len(forks) < _MOST_FORKS:
@@ -147,6 +152,7 @@ def _trunk_forks(tree: "Tree") -> list[_Fork]:
                 opposite=across[0] @ across[1] < OPPOSITE,
                 spread=spread,
                 share=sizes[children[1]] / sizes[0],
+                tip_share=tips[children[1]] / tips[0],
                 side_calibre=tree.mean_radii[children[1]] / radius,
                 calibre=np.median(radii[-_SAMPLES // 6 :]) / radius,
                 stems=(_stem_length(tree, children[0], sizes), _stem_length(tree, children[1], sizes)),
@@ -199,4 +205,5 @@ def _bend(tree: "Tree", points: Indices, along: Floats, least: float) -> tuple[i
     detours = np.linalg.norm(tree.points[points[candidates], None] - ends, axis=2).sum(axis=1) - dist(*ends)
     # The weights are empirical. The detour through a point favours the one main bend over a wavy trachea's small ones.
     scores = (turns + 2 * narrowing + detours / width) * ((narrowing > 0) | ~known) * (turns > LEAST_TURN)
-    return (int(points[candidates[scores.argmax()]]) if scores.max() >= least else None), width
+    carina = np.abs(along[candidates] - along[candidates[scores.argmax()]] - EARLY_BEND * width).argmin()
+    return (int(points[candidates[carina]]) if scores.max() >= least else None), width
