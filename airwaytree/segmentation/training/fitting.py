@@ -1,6 +1,6 @@
 """Gradient descent on the network's weights."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -32,7 +32,6 @@ def fit(
     steps: int,
     rate: float,
     seed: int,
-    report: Callable[[int, float], None] | None = None,
 ) -> dict[str, Floats]:
     """The weights after so many steps. A batch takes its blocks from the sources in turn."""
     weights = {name: torch.tensor(values, dtype=torch.float32, requires_grad=True) for name, values in start.items()}
@@ -49,7 +48,7 @@ def fit(
         for one in optimisers
     ]
     blocks = Blocks(seed)
-    for step in trange(steps, disable=None):
+    for _ in trange(steps, disable=None):
         batch = np.array([blocks.draw(sources[n % len(sources)]) for n in range(BATCH)])
         inputs, lumen, weight = torch.from_numpy(batch).unbind(1)
         odds = torch_forward(inputs.bfloat16(), {name: values.bfloat16() for name, values in weights.items()})
@@ -60,8 +59,6 @@ def fit(
             optimiser.step()
             optimiser.zero_grad()
             schedule.step()
-        if report:
-            report(step, loss.item())
     return {name: values.detach().numpy() for name, values in weights.items()}
 
 
