@@ -8,6 +8,7 @@ from airwaytree.cli.main import main
 from airwaytree.images import rasterise, read_mask
 from airwaytree.morphometry import diameter_profile, find_stenoses
 from airwaytree.study import analyze, analyze_tree, things_to_check
+from airwaytree.study.sources import Scan
 from airwaytree.synthetic import synthetic_airways
 from airwaytree.tree.profiles import resampled
 from Testing.centerline.phantoms import FINE, tubes, voxelise
@@ -111,3 +112,10 @@ def test_the_made_stenoses_of_a_real_mask_and_none_in_a_tube(real_data):
     assert {name: s.diameter_mm for name, s in found.items()} == pytest.approx({"Trachea": 8, "LMB": 5}, abs=0.3)
     assert [found[name].area_reduction_percent for name in ("Trachea", "LMB")] == pytest.approx([76, 80], abs=3)
     assert analyze(real_data / "patients/intubated.nii.gz").stenoses == ()
+
+
+def test_thick_slices_show_a_stenosis_of_the_trachea_but_not_of_a_thin_bronchus():
+    thin = analyze_tree(squeezed(squeezed(Y, 0, 30, 50, 0.25), 3, 0, 99, 0.3))
+    thick = replace(thin, scan=Scan(slice_thickness_mm=3.0))
+    assert [len(analysis.stenoses) for analysis in (thin, thick)] == [2, 1]
+    assert thick.stenoses[0].branch == 0 and "too thick" in dict(things_to_check(thick))["narrowing-unresolved"]

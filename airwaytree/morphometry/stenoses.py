@@ -21,6 +21,9 @@ IMPLIED_MM = 1.0  # a calibre implied across a fork is off by about 12%, so it c
 RIDGE_MM = 3.0  # next to a fork, sections can graze the ridge between the children over this length
 STEP_MM = 0.5
 LONGEST_MM = 5000.0  # no bronchus is longer, and the profile of a file in other units could fill the memory
+# Partial volume alone can take half of the area of a bronchus that runs in the plane of thick slices. With this many
+# across it, what is left at half of the area is still two and a half slices wide.
+LEAST_SLICES_ACROSS = 3.5
 LOBAR_GENERATION = 2  # how far a tree without names is searched
 
 
@@ -44,6 +47,10 @@ class Stenosis:
     @property
     def area_reduction_percent(self) -> float:
         return 100 * (1 - (self.diameter_mm / self.reference_diameter_mm) ** 2)
+
+    def shows_on(self, slice_mm: float | None) -> bool:
+        """Whether slices this thick can tell it from their own blur."""
+        return self.reference_diameter_mm >= LEAST_SLICES_ACROSS * (slice_mm or 0)
 
     def describe(self) -> str:
         """One sentence for people."""
@@ -107,9 +114,14 @@ def stenosis_table(stenoses: Sequence[Stenosis], tree: Tree) -> dict[str, list[A
     }
 
 
-def stenosis_notes(stenoses: Sequence[Stenosis], tree: Tree, names: Sequence[str | None]) -> list[Note]:
+def stenosis_notes(
+    narrowings: Sequence[Stenosis], slice_mm: float | None, tree: Tree, names: Sequence[str | None]
+) -> list[Note]:
     """A note for each stenosis, and one on the named bronchi that the mask does not pass through at all."""
-    notes = [Note("stenosis", stenosis.describe()) for stenosis in stenoses]
+    notes = [Note("stenosis", stenosis.describe()) for stenosis in narrowings if stenosis.shows_on(slice_mm)]
+    if unclear := [one.bronchus or "an unnamed airway" for one in narrowings if not one.shows_on(slice_mm)]:
+        message = f"{', '.join(unclear)} may be narrowed, but slices of {slice_mm:g} mm are too thick to tell."
+        notes.append(Note("narrowing-unresolved", message))
     if broken := dict.fromkeys(filter(None, (names[branch] for branch in tree.point_branches[tree.bridged]))):
         message = (
             f"The mask has a gap in {', '.join(broken)}: the lumen is closed there, or the segmentation missed it."

@@ -70,9 +70,18 @@ class Analysis:
         return walls_of(sections, apply_corrections(whole, self.corrections).index)
 
     @cached_property
+    def narrowings(self) -> tuple[Stenosis, ...]:
+        """The stenoses, and those that may be only the blur of thick slices."""
+        return find_stenoses(self.tree, self.central_names())
+
+    @property
+    def slice_mm(self) -> float | None:
+        return self.scan.slice_thickness_mm or (float(self.extraction.mask.spacing.max()) if self.extraction else None)
+
+    @cached_property
     def stenoses(self) -> tuple[Stenosis, ...]:
         """Of the trachea, main and lobar bronchi, from half of the area up. The worst comes first."""
-        return find_stenoses(self.tree, self.central_names())
+        return tuple(one for one in self.narrowings if one.shows_on(self.slice_mm))
 
     @cached_property
     def lung_segments(self) -> LungSegments | None:

@@ -31,7 +31,7 @@ MOST_PLACES_LISTED = 5
 def things_to_check(analysis: Analysis, lung_volume_mm3: float | None = None) -> list[Note]:
     """The notes that a reviewer should read, each a flag and a sentence. Routine repairs are left out."""
     withheld = analysis.naming.withheld
-    notes = stenosis_notes(analysis.stenoses, analysis.tree, analysis.central_names())
+    notes = stenosis_notes(analysis.narrowings, analysis.slice_mm, analysis.tree, analysis.central_names())
     notes += [Note("names-withheld", withheld)] if withheld else []
     notes += [note for note in analysis.notes if note.flag not in ROUTINE and note.message != withheld]
     doubtful = analysis.naming.doubtful
