@@ -46,7 +46,14 @@ def test_a_segment_can_be_left_out_or_have_two_stems():
 
     def labels(truth):
         certain = 1.0 * (np.array(truth)[:, None] == CODES)
-        return learned.label_tree(tree, learned.marginals(tree, learned.potentials(certain)), 0 * certain)
+        return learned.label_tree(tree, learned.posterior(tree, certain), 0 * certain)
 
     assert labels(["RUL", "RUL", "RUL", "RB1", "RB2", "RB2", "RB3"]) == {3: "RB1", 4: "RB2", 5: "RB2", 6: "RB3"}
     assert labels(["RUL", "RUL", "RB2", "RB1", "RB2", "RB2", "RB2"]) == {3: "RB1", 4: "RB2", 5: "RB2", 6: "RB2"}
+
+
+def test_a_segment_that_would_be_left_out_gets_the_branch_that_might_be_it():
+    tree = tree_of([-1, 0, 0, 0])
+    probabilities = 1.0 * (np.array(["RUL", "RB1", "RB2", "RB2"])[:, None] == CODES)
+    probabilities[3, [NUMBER["RB2"], NUMBER["RB3"]]] = 0.7, 0.3
+    assert learned.label_tree(tree, learned.posterior(tree, probabilities), 0 * probabilities)[3] == "RB3"

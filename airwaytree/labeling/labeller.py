@@ -68,15 +68,13 @@ def name_bronchi(
     seen = _probabilities(placed, atlas)
     allowed = after_removal(placed, removed)
     probabilities = learned.restricted(seen, allowed)
-    marginals = learned.marginals(placed, learned.potentials(probabilities))
+    marginals = learned.posterior(placed, probabilities)
     ruled_out = forbidden(placed, pins)
     if method == "paper":
         scaled = replace(central, points=paper.height_scale(height_cm) * central.points @ upright.axes.T)
         pieces = paper.label_tree(scaled, atlas.shapes[method], ruled_out | ~allowed) | pins
     else:
-        pinned = (
-            learned.marginals(placed, learned.potentials(redirected(probabilities, ruled_out))) if pins else marginals
-        )
+        pinned = learned.posterior(placed, redirected(probabilities, ruled_out)) if pins else marginals
         pieces = learned.label_tree(placed, pinned, 1e6 * ruled_out + 1e3 * ~allowed)
     anatomy = describe_anatomy(placed, pieces, pins, probabilities)
     if "Trachea" not in pins.values() and (reason := plausibility.thin_root(central, anatomy.names)):
@@ -109,7 +107,7 @@ def _probabilities(placed: Tree, atlas: Atlas) -> Floats:
     probabilities = learned.probabilities(atlas.evidence, atlas.temperature, placed)
     if not atlas.cases:
         return probabilities
-    shapes = likeness.compared_shapes(placed, learned.best_labelling(placed, learned.potentials(probabilities)))
+    shapes = likeness.compared_shapes(placed, learned.best_labelling(placed, learned.posterior(placed, probabilities)))
     case, distance = likeness.nearest_case(shapes, atlas.shapes["default"], atlas.cases)
     return likeness.following_case(placed, probabilities, atlas.cases["branches"][case], distance)
 

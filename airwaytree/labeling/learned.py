@@ -11,18 +11,20 @@ import numpy as np
 
 from airwaytree.arrays import Flags, Floats, Indices
 from airwaytree.labeling.features import Chords, territory_features
+from airwaytree.labeling.naming import SURE
 from airwaytree.labeling.network import Weights, predict, softmax
-from airwaytree.labeling.territories import CODES, IS_PART, SAME_SEGMENT, WHOLE_OF, WITHIN
+from airwaytree.labeling.territories import CODES, IS_PART, SAME_LOBE, SAME_SEGMENT, SEGMENT_OF, WHOLE_OF, WITHIN
 from airwaytree.tree import Tree
 
 CENTRAL_BRANCHES = 192  # twice what reaches every subsegment; smaller branches take their parents' names
-FLOOR = 1e-3  # added to probabilities, so that no one branch can decide everything
+_FLOOR = 1e-3  # added to probabilities, so that no one branch can decide everything
 # A territory's score is the sum of the outputs for it and for all that hold it, so related territories learn together.
 POOLING = 0.5 * WITHIN.astype(np.float32)
 
-# Neighbouring branches make the same mistakes, so each counts for less than an independent witness would. These
-# exponents, of a branch's probability for its segment and for its very territory, were set by cross-validation.
-SEGMENT_WEIGHT, TERRITORY_WEIGHT = 0.0, 0.55
+# Neighbouring branches make the same mistakes, so each counts for less than an independent witness would. This
+# exponent and the next log weight were set by cross-validation.
+_TEMPERING = 0.55
+_EXPECTED_STEM = 2.0  # for a stem of a segment or subsegment that would otherwise have none
 _ENSEMBLE_SHARPENING = 0.85  # the temperature is fitted to single networks, and averaging them softens them again
 _INVALID = 1e-7  # the weight left to an invalid labelling; zero would lose the sums in rounding
 _UNDERFLOW = -200.0  # a log probability
@@ -44,15 +46,28 @@ def restricted(probabilities: Floats, allowed: Flags) -> Floats:
     return kept / kept.sum(axis=1, keepdims=True)
 
 
-def potentials(probabilities: Floats) -> Floats:
-    """(B, territories) what each choice adds to a labelling's log probability."""
-    return SEGMENT_WEIGHT * np.log(probabilities @ SAME_SEGMENT + FLOOR) + TERRITORY_WEIGHT * np.log(
-        probabilities + FLOOR
-    )
+def posterior(tree: Tree, probabilities: Floats) -> Floats:
+    """(B, territories) the marginals, given each branch's own probabilities.
+
+    Nearly everyone has every segment and subsegment. So a first pass finds those that are likely to be left out, and
+    a second favours giving them a stem. Only a branch that is surely in their lobe and might be them gains by that, or
+    it would invent what was resected.
+    """
+    potentials = _TEMPERING * np.log(probabilities + _FLOOR)
+    holds = WITHIN[:, SEGMENT_OF >= 0]
+    stem_counts = 1 - tree.child_counts  # summed over the branches in a territory, this counts its stems
+    lacking = (1 - stem_counts @ marginals(tree, potentials) @ holds).clip(0, 1)
+    in_lobe = probabilities @ SAME_LOBE[:, SEGMENT_OF >= 0] >= SURE
+    gains = _EXPECTED_STEM * np.sqrt(lacking) * (in_lobe & (probabilities @ holds > 1 - SURE))
+    np.subtract.at(gains, tree.parents[1:], gains[1:].copy())  # a child is no stem if its parent is in there too
+    return marginals(tree, potentials + gains @ holds.T)
 
 
 def marginals(tree: Tree, potentials: Floats) -> Floats:
-    """(B, territories) the probability that a branch has a territory, summed over all valid labellings."""
+    """(B, territories) the probability that a branch has a territory, summed over all valid labellings.
+
+    `potentials` (B, territories) are what each choice adds to a labelling's log probability.
+    """
     within = WITHIN.astype(float)
     # Upwards: `inside` weighs a subtree's labellings by its top's territory, and `held` by any that holds that.
     log_children = np.zeros_like(potentials)

@@ -22,7 +22,8 @@ _MIRRORED = 4  # its place in AXES
 
 # In log odds. Most headers are right, so one is overruled only by clear evidence.
 _CLEAR = 4.0
-_NOT_AN_AIRWAY_TREE = -3.0
+_FAIR = 2.0  # names need this lead over the mirror image, as a wrong side is worse than no names
+_NOT_AN_AIRWAY_TREE = -3.0  # 5%
 _PRIOR_UPRIGHT = 2.5
 _DEEP = 60  # branches; with so many in both lungs, half the evidence is enough
 _LUNG_MM = 20  # from the midline of atlas space
@@ -39,8 +40,8 @@ _UNKNOWN = Note(
 )
 _SIDES_IN_DOUBT = Note(
     "sides-in-doubt",
-    "No names were given: the tree looks a little more like a person's when mirrored left to right, though too little "
-    "of it is there to be sure. If the header is right, pin a main bronchus's name or state the removed lobes.",
+    "No names were given: so little of the tree is there that it would fit about as well mirrored left to right. "
+    "If the header is right, pin a main bronchus's name or state the removed lobes.",
 )
 _UNVERIFIED = Note(
     "sides-unverified",
@@ -90,7 +91,7 @@ def orient(pose: Weights, tree: Tree, setting: str, header_known: bool, sides_st
         odds = np.append(odds, uprightness(pose, tree, AXES[8:] @ claimed))
     best = int(odds.argmax())
     placement, both_lungs = _placed(pose, tree, AXES[best] @ claimed)
-    chosen = best if odds[best] - odds[0] > (_CLEAR / 2 if both_lungs and len(tree) > _DEEP else _CLEAR) else 0
+    chosen = best if odds[best] - odds[0] > (_FAIR if both_lungs and len(tree) > _DEEP else _CLEAR) else 0
     axes = AXES[chosen] @ claimed
     if chosen != best:
         placement, both_lungs = _placed(pose, tree, axes)
@@ -103,7 +104,7 @@ def orient(pose: Weights, tree: Tree, setting: str, header_known: bool, sides_st
     lead = odds[chosen] - np.delete(odds, chosen).max()  # over the likeliest other orientation
     if not header_known and not (both_lungs and lead > _CLEAR):
         return _UNKNOWN
-    if not chosen and odds[_MIRRORED] > odds[0] and not sides_stated:
+    if not chosen and odds[0] - odds[_MIRRORED] < _FAIR and not sides_stated:
         return _SIDES_IN_DOUBT
     notes = [_SITUS_INVERSUS] if setting == "situs-inversus" else []
     if chosen:

@@ -80,7 +80,9 @@ def score(reference: LabelledTree, atlas: Atlas, method: str = "default") -> Sco
     stems = {code: own[0] for code, own in segment_stems(result).items()}
     # Of a chain of only children, any one may carry the name.
     chains = reference.tree.simplified()[1]
-    known = {code: np.fmax.reduce(naming.stem_confidence[chains == chains[stem]]) for code, stem in stems.items()}
+    known = {
+        code: np.fmax.reduce(naming.stem_confidence[chains == chains[stem]], initial=0) for code, stem in stems.items()
+    }
     return Scored(result, naming, agreement(reference, result), known)
 
 

@@ -220,5 +220,5 @@ def _best_temperature(held_out: Sequence[tuple[Weights, Sample]]) -> float:
     for weights, (features, kinship, territories) in held_out:
         scores = predict(weights, features, kinship[0]) @ learned.POOLING.T
         right = (softmax(scores / temperatures[:, None, None]) * SAME_SEGMENT[territories]).sum(axis=2)
-        fits += np.log(right + learned.FLOOR).sum(axis=1)
+        fits += np.log(right + 1e-3).sum(axis=1)  # a wrong label must not decide it
     return float(temperatures[fits.argmax()])
