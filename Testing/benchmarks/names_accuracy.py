@@ -8,11 +8,12 @@ from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from airwaytree.labeling import METHODS, LabelledTree, build_atlas, name_bronchi, read_atlas, write_atlas
+from airwaytree.labeling import METHODS, LabelledTree, build_atlas, name_bronchi, plausibility, read_atlas, write_atlas
 from airwaytree.labeling.nomenclature import BRONCHI
 from airwaytree.labeling.orientation import AXES
 from airwaytree.labeling.scoring import folds, label_table, score, summary
@@ -49,7 +50,8 @@ def unseen_pairs(data):
 
 
 def moved(labelled, matrix):
-    return replace(labelled, tree=replace(labelled.tree, points=labelled.tree.points @ matrix.T))
+    tree, scale = labelled.tree, abs(np.linalg.det(matrix)) ** (1 / 3)
+    return replace(labelled, tree=replace(tree, points=tree.points @ matrix.T, radii=scale * tree.radii))
 
 
 def tilted(labelled, rng):
@@ -98,7 +100,7 @@ def calibration(scores):
 def by_distance(scores):
     found = [(s.naming.atlas_distances.get(BRONCHI[code].parent, np.nan), *rest) for code, s, *rest in stems(scores)]
     distance, confidence, right = np.array(found).T
-    return binned(distance, (0, 0.8, 1, 1.3, 1.7, np.inf), confidence, right)
+    return binned(distance, (0, 0.8, 1, 1.2, 1.5, np.inf), confidence, right)
 
 
 def unnamed(scores):
@@ -123,7 +125,7 @@ def main(data):
     pairs, rng = unseen_pairs(data), np.random.default_rng(0)
     scores = {method: [score(tree, atlas, method) for tree, atlas in pairs] for method in METHODS}
     print_table(f"{FOLDS}-fold cross-validation on {len(pairs)} labelled trees", rows(scores))
-    tables = {method: label_table(own) for method, own in scores.items()}
+    tables = {method: label_table([own]) for method, own in scores.items()}
     accuracy = {m: dict(zip(t["bronchus"], t["accuracy_percent"], strict=True)) for m, t in tables.items()}
     print_table(
         "The paper's accuracy a label",
@@ -132,9 +134,8 @@ def main(data):
 
     changes = {
         "tilted 15 degrees": lambda tree: tilted(tree, rng),
-        "0.7 times the size": lambda tree: moved(tree, 0.7 * np.eye(3)),
-        "1.3 times the size": lambda tree: moved(tree, 1.3 * np.eye(3)),
-        "curved": lambda tree: bent(tree, rng),
+        "0.35 times the size": lambda tree: moved(tree, 0.35 * np.eye(3)),
+        "curved, without radii": lambda tree: bent(tree, rng),
         "nothing below the subsegments": to_subsegments,
         "five generations": lambda tree: kept(tree, tree.tree.generations <= 5),
     }
@@ -146,9 +147,15 @@ def main(data):
     print_table("Stems by their bronchus's distance from the atlas", list(by_distance(scores["default"])))
     print_table("Segments that got no branch", list(unnamed(scores["default"])))
     alone = [score(tree, replace(atlas, evidence=atlas.evidence[:1])) for tree, atlas in pairs]
-    print_table("Ablation", rows({"one network": alone}))
+    with patch.object(plausibility, "trust", lambda tree, *_: (1.0, np.ones(len(tree)))):
+        unlowered = [score(tree, atlas) for tree, atlas in pairs]
+    print_table("Ablations", rows({"one network": alone, "no confidence lowered by geodesic distance": unlowered}))
 
-    wrong = [(moved(tree, axes), atlas) for tree, atlas in pairs for axes in AXES[[1, 2, 3, 4, 6, rng.integers(8, 48)]]]
+    wrong = [
+        (moved(tree, axes), atlas)
+        for tree, atlas in pairs
+        for axes in AXES[[4, rng.choice([1, 2, 3, 6]), rng.integers(8, 48)]]
+    ]
     named = sum(name_bronchi(tree.tree, atlas).withheld is None for tree, atlas in wrong)
     print(f"\nFlipped or permuted labelled trees that got names: {named} of {len(wrong)}")
     names_from_masks.report(data, {tree.subject: atlas for tree, atlas in pairs})

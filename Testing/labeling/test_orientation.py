@@ -53,6 +53,15 @@ def test_what_is_no_persons_airways_gets_no_names(seed):
     assert rodent.withheld
 
 
+def test_nearness_to_the_atlas_vouches_for_a_tree_that_the_pose_network_doubts(monkeypatch):
+    odds = np.where(np.arange(48) == 0, -4.0, -8)
+    monkeypatch.setattr(orientation, "uprightness", lambda pose, tree, axes: odds[:8] if len(axes) == 8 else odds[8:])
+    naming = name_bronchi(synthetic().tree)
+    assert "RB1" in naming.names
+    assert np.nanmax(naming.confidence) < SURE
+    assert name_bronchi(random_tree(np.random.default_rng(0))).withheld
+
+
 def test_a_persons_tree_keeps_its_names_at_a_rodents_size():
     assert name_bronchi(moved(synthetic().tree, 0.08 * np.eye(3))).names == name_bronchi(synthetic().tree).names
 

@@ -84,13 +84,16 @@ def name_bronchi(
     territories = learned.best_labelling(placed, marginals) if method == "paper" else anatomy.territories
     distances = likeness.distances_from_atlas(likeness.compared_shapes(placed, territories), atlas.shapes["default"])
     unlikeness = likeness.unlikeness(placed, territories, probabilities, distances)
-    if not pins and not removed and plausibility.is_animal(placed, unlikeness, upright.placement):
-        return _withheld(tree, given, plausibility.NOT_HUMAN)
+    reason = plausibility.not_a_person(placed, unlikeness, upright)
+    if reason and not (upright.recognised and (pins or removed)):  # then the user knows that it is a person
+        return _withheld(tree, given, reason)
     contradicted, removal_notes = removed_but_seen(placed, seen, removed)
-    trust = upright.trust * plausibility.trust(unlikeness) * np.where(contradicted, 0.5, 1)
+    of_tree, of_stems = plausibility.trust(placed, anatomy.territories, distances, unlikeness)
+    trust = upright.trust * of_tree * np.where(contradicted, 0.5, 1)
     naming = _described(anatomy, trust[:, None] * probabilities, marginals, pins, removed)
+    naming = replace(naming, stem_confidence=np.where(naming.pinned, 1, of_stems * naming.stem_confidence))
     notes += (*upright.notes, *plausibility.size_notes(upright.placement), *wrong_side_notes(pins, probabilities))
-    notes += (*plausibility.unusual_notes(placed, distances, unlikeness), *removal_notes)
+    notes += (*plausibility.unusual_notes(distances, unlikeness), *removal_notes)
     return replace(_for_whole_tree(naming, tree, index), atlas_distances=distances, notes=notes, axes=upright.axes)
 
 

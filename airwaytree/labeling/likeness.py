@@ -29,7 +29,7 @@ COMPARED = {whole: parts for whole, parts in STEPS.items() if SEGMENT_OF[NUMBER[
 
 # Of median distances. Two segmentations of one scan are mostly nearer than the first, two people beyond the second.
 _SAME_PERSON, _OTHER_PERSON = 0.33, 0.43
-DEEP = 50  # branches; in fewer, the segmental bronchi are tips, which a segmentation may stop anywhere along
+_DEEP = 50  # branches; in fewer, the segmental bronchi are tips, which a segmentation may stop anywhere along
 _MONOPODIAL = 0.7  # the larger child's share of the main forks; 0.58 to 0.70 in the labelled trees
 _MOST_TRUST = 0.99
 _FEWEST_STEPS = 4
@@ -51,10 +51,10 @@ def distances_from_atlas(shapes: Shapes, atlas: Shapes) -> dict[str, float]:
 def unlikeness(tree: Tree, territories: Indices, probabilities: Floats, distances: Mapping[str, float]) -> float:
     """How unlike a person's the whole tree is: its median distance from the atlas, over how sure its segments are.
 
-    It is about 1 for a healthy adult, and is taken to be so for a tree that is too shallow to judge.
+    It is about 1 for a healthy adult, and NaN for a tree that is too shallow to judge.
     """
-    if len(tree) < DEEP or len(distances) < _FEWEST_STEPS:
-        return 1.0
+    if len(tree) < _DEEP or len(distances) < _FEWEST_STEPS:
+        return np.nan
     mains = [own[0] for segment in SEGMENT_NUMBERS if (own := stems(tree, SEGMENT_OF[territories] == segment))]
     sureness = (probabilities * SAME_SEGMENT[territories])[mains].sum() / max(len(mains), 1)
     return float(np.median(list(distances.values())) / max(sureness, 0.1))

@@ -81,6 +81,7 @@ class Orientation(NamedTuple):
     placement: Placement
     trust: float  # the probability that it is then an upright airway tree, which no name can be surer than
     notes: tuple[Note, ...]
+    recognised: bool  # if not, as with a garbled trachea, only its nearness to the atlas can vouch for it
 
 
 def orient(pose: Weights, tree: Tree, setting: str, header_known: bool, sides_stated: bool) -> Orientation | Note:
@@ -97,7 +98,10 @@ def orient(pose: Weights, tree: Tree, setting: str, header_known: bool, sides_st
         placement, both_lungs = _placed(pose, tree, axes)
 
     # One lung can look like the other's mirror image, so only a whole tree can put a header right.
-    if odds[chosen] < _NOT_AN_AIRWAY_TREE or (chosen and not (both_lungs and odds[chosen] > 0)):
+    if chosen and not (both_lungs and odds[chosen] > 0):
+        return UNRECOGNISED
+    recognised = bool(odds[chosen] >= _NOT_AN_AIRWAY_TREE)
+    if not recognised and not (both_lungs and odds[0] - odds[1:8].max() >= _FAIR):
         return UNRECOGNISED
     if chosen and setting != "anatomy":
         return Note("orientation-contradicted", _contradiction(axes, setting))
@@ -116,7 +120,7 @@ def orient(pose: Weights, tree: Tree, setting: str, header_known: bool, sides_st
     elif not both_lungs or odds[0] - odds[_MIRRORED] < _CLEAR:
         notes.append(_UNVERIFIED)
     trust = _probability(odds[chosen] + _PRIOR_UPRIGHT) * _probability(lead + _CLEAR)
-    return Orientation(axes, placement, trust, tuple(notes))
+    return Orientation(axes, placement, trust, tuple(notes), recognised)
 
 
 def uprightness(weights: Weights, tree: Tree, axes: Floats = AXES) -> Floats:

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from airwaytree.arrays import Floats, Indices
 from airwaytree.labeling import likeness
-from airwaytree.labeling.orientation import Placement
+from airwaytree.labeling.orientation import UNRECOGNISED, Orientation, Placement
+from airwaytree.labeling.territories import CODES, SEGMENT_OF, WHOLE_OF
 from airwaytree.tree import Note, Tree
 
 _PLAUSIBLE_SIZES = (0.65, 1.3)  # times the atlas's size; its own trees' standard deviation is 0.085
@@ -13,7 +15,7 @@ _SMALLEST_PERSON = 0.2  # a very preterm baby's trachea is about a quarter as lo
 # Of `likeness.unlikeness`: what most healthy trees stay under, nearly all trees after simulated surgery, and all.
 _TYPICAL, _UNUSUAL, _INHUMAN = 1.2, 1.45, 2.4
 _UNUSUAL_DIVISION = 3.0  # times the usual distance from the atlas
-NOT_HUMAN = Note(
+_NOT_HUMAN = Note(
     "not-human",
     "No names were given: the tree branches unlike any person's in the atlas, and the names are for people. If it is a "
     "person's, check the voxel spacing, or pin any one name.",
@@ -57,22 +59,34 @@ def size_notes(placement: Placement) -> list[Note]:
     return [Note("implausible-size", message)]
 
 
-def is_animal(placed: Tree, unlikeness: float, placement: Placement) -> bool:
-    """With an animal's size or way of branching, a tree must be that much nearer to the atlas to pass as a person's."""
-    if placement.relative_size < _SMALLEST_PERSON:
-        return unlikeness > _TYPICAL
-    return unlikeness > _INHUMAN or (unlikeness > _UNUSUAL and likeness.is_monopodial(placed))
+def not_a_person(placed: Tree, unlikeness: float, upright: Orientation) -> Note | None:
+    """The more there is against a tree, the nearer to the atlas it must be to get human names."""
+    if not upright.recognised:
+        return None if unlikeness <= _UNUSUAL else UNRECOGNISED
+    if upright.placement.relative_size < _SMALLEST_PERSON:
+        return _NOT_HUMAN if unlikeness > _TYPICAL else None
+    too_far = unlikeness > _INHUMAN or (unlikeness > _UNUSUAL and likeness.is_monopodial(placed))
+    return _NOT_HUMAN if too_far else None
 
 
-def unusual_notes(placed: Tree, distances: Mapping[str, float], unlikeness: float) -> list[Note]:
+def unusual_notes(distances: Mapping[str, float], unlikeness: float) -> list[Note]:
     odd = [whole for whole, distance in distances.items() if distance > _UNUSUAL_DIVISION]
-    if unlikeness <= _UNUSUAL and (not odd or len(placed) < likeness.DEEP):
+    if np.isnan(unlikeness) or (unlikeness <= _UNUSUAL and not odd):
         return []
     where = "The tree as a whole" if unlikeness > _UNUSUAL else f"The division of {', '.join(odd)}"
     message = f"{where} is far from every atlas tree: a variant, surgery, a fault in the mask, or wrong names."
     return [Note("unusual-anatomy", message)]
 
 
-def trust(unlikeness: float) -> float:
-    """What every confidence is multiplied by. The networks have seen nothing like a tree that is far from the atlas."""
-    return float(np.interp(unlikeness, [_UNUSUAL, _INHUMAN], [1, 0.5]))
+def trust(
+    placed: Tree, territories: Indices, distances: Mapping[str, float], unlikeness: float
+) -> tuple[float, Floats]:
+    """What every confidence is multiplied by, and (B,) what a segmental stem's is multiplied by as well.
+
+    The networks have seen nothing like a tree that is far from the atlas. And in cross-validation, stems that they
+    were sure of were right 98% of the time at a distance under 1, but 83% beyond 1.5.
+    """
+    if np.isnan(unlikeness):
+        return 1.0, np.ones(len(placed))
+    of_division = [distances.get(CODES[WHOLE_OF[s]], 0) if s >= 0 else 0 for s in SEGMENT_OF[territories].tolist()]
+    return float(np.interp(unlikeness, [_UNUSUAL, _INHUMAN], [1, 0.5])), np.interp(of_division, [1.1, 1.6], [1, 0.85])
