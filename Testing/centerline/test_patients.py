@@ -119,9 +119,9 @@ def test_a_tree_file_of_one_lung_gets_its_carina_and_keeps_it(radii, tmp_path):
 
 def test_deleting_a_lung_keeps_the_carina():
     truth = healthy().tree
-    assert_same_main_bronchus(
-        analyze_tree(truth, corrections=[Correction.at(truth, patients.main_bronchi(truth)[1], "delete")]).tree
-    )
+    analysis = analyze_tree(truth, corrections=[Correction.at(truth, patients.main_bronchi(truth)[1], "delete")])
+    assert_same_main_bronchus(analysis.tree)
+    assert case_row(analysis)["count_generation_1"] == 1
 
 
 @pytest.mark.parametrize(

@@ -93,10 +93,10 @@ def rule_shares(analysis: Analysis) -> list[float | None]:
 
 
 def _size(analysis: Analysis) -> Row:
-    """Counts leave out leaks, and take a run of single-child branches as one."""
+    """Counts leave out leaks, and take a run of single-child branches as one, unless the carina divides it."""
     tree, real = analysis.tree, ~analysis.tree.leaked
     real_children = np.bincount(tree.parents[1:], real[1:], len(tree))
-    counted = real & np.append(True, real_children[tree.parents[1:]] > 1)
+    counted = real & np.append(True, (real_children[tree.parents[1:]] > 1) | (tree.parents[1:] == tree.carina))
     generations = np.bincount(
         tree.generations[counted].clip(max=LAST_GENERATION_COLUMN), minlength=LAST_GENERATION_COLUMN + 1
     ).tolist()
