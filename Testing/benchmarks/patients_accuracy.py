@@ -19,7 +19,7 @@ from Testing.benchmarks.measuring import print_table
 from Testing.centerline import patients
 from Testing.centerline.phantoms import flags
 
-SEED = 200
+SEED = 300
 CROPS = 4  # of each mask
 CHANGES = {
     "Larynx": patients.with_larynx,

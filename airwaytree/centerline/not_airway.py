@@ -18,14 +18,15 @@ from airwaytree.tree import Tree
 STEP = 0.05  # between samples of the trachea
 SHORTEST_TRACHEA = 3.3  # a mask with less may be a cropped one, whose root is a bronchus
 LOWEST_GLOTTIS = 4.0  # above the carina; a trachea is 5 to 8 widths long
-LONGEST_TRACHEA, LONGEST_TRACHEA_MM = 9.5, 165.0  # the public masks have up to 8.7, and 144 mm
+LONGEST_TRACHEA, LONGEST_TRACHEA_MM = 9.0, 155.0  # the public masks have up to 8.7, and 144 mm
 OPEN_GLOTTIS, GLOTTIS = 0.88, 0.75  # the most, and a usual, width at the vocal folds
 SUBGLOTTIS = 1.8  # at most this far below the folds, the lumen is the trachea's
-PHARYNX = 1.2  # times the trachea's widest
+PHARYNX, LOWEST_PHARYNX = 1.25, 7.0  # times the trachea's widest, in a mask at least this high
+LONGEST_GLOTTIS = 1.5  # a narrowing that stays as narrow for longer is a stenosis or a tube
 WIDEST_TUBE = 0.78  # a tube's lumen is 6 to 9 mm in a trachea of 13 to 25
 SHORTEST_TUBE = 2.0  # some 35 mm, if it ends in a step, where a stenosis has a funnel
-LONGEST_STENOSIS = 4.0  # of one that is even and reaches the mask's top
-LONGEST_STEP = 0.15
+LONGEST_STENOSIS = 3.75  # some 60 mm, of one that is even and reaches the mask's top
+LONGEST_STEP = 0.16
 LOWEST_TIP = 0.8  # an even narrowing that reaches the carina may be complete tracheal rings
 TUBE_EVENNESS = 0.08  # its width stays within this of the median, which allows for the voxels
 BESIDE = 2.2  # the oesophagus's axis lies within this of the trachea's
@@ -177,9 +178,11 @@ def _below_larynx(trachea: _Trachea, recesses: Floats) -> float | None:
     widest = max(1.0, float(np.percentile(trachea.between(0, LOWEST_GLOTTIS), 90)))
     least_nearby = np.lib.stride_tricks.sliding_window_view(np.pad(widths, 14, "edge"), 29).min(axis=1)
     narrowings = np.flatnonzero((widths == least_nearby) & (widths < OPEN_GLOTTIS) & (heights >= LOWEST_GLOTTIS))
+    as_narrow = (np.abs(heights - heights[narrowings, None]) < 2) & (widths < 1.1 * widths[narrowings, None])
+    narrowings = narrowings[STEP * as_narrow.sum(axis=1) < LONGEST_GLOTTIS]
     if not len(narrowings):
         return None
-    signs = np.append(heights[widths > PHARYNX * widest], recesses)
+    signs = np.append(heights[(widths > PHARYNX * widest) & (heights[-1] > LOWEST_PHARYNX)], recesses)
     if heights[-1] > min(LONGEST_TRACHEA, LONGEST_TRACHEA_MM / trachea.width):
         signs = np.append(signs, heights[-1] - 1)
     pharynx = signs[signs > heights[narrowings[0]]].min(initial=np.inf)

@@ -19,6 +19,7 @@ TRACHEAL_DEPTH = 0.7  # of the deepest cell; a main bronchus has about that
 BOX_MM = 12.0  # grid on which the tree's extent is counted; about the length of a subsegmental bronchus
 TUBE_RADII = 3.0  # a branch this many radii long is a tube; a path across a ball is at most 2
 NEAR_TIE = 0.7  # radii of trunk; about what the corner of a shoulder scores
+TUBE_BORES, THINNEST_TUBE_MM = 12.0, 2.5  # radii; no bronchus as wide as a tracheal tube runs so far undivided
 WIDEST_TRACHEA = 1.4  # times the widest tube, which may be a main bronchus; Murray's law gives 1.26
 CENTRAL_SHARE = 0.1  # of the tree lies beyond a central fork: about half a lobe
 CLEARLY_STRAIGHTER = 0.5  # 1 - cos(60 degrees): one sharp turn fewer
@@ -69,7 +70,9 @@ def find_root(skeleton: Skeleton, near: Vectors | None) -> Root:
         & (skeleton.middle_radii > skeleton.radii.max() / 5)
     )
     leaf = int((np.linalg.norm(offsets, axis=1) * onward).argmax()) if onward.any() else leaf
-    end = Root(int(skeleton.nodes[skeleton.lasts[leaf]]), is_trachea)
+    bore = skeleton.middle_radii[leaf]
+    is_tube = skeleton.radii.max() / 3 < bore < 0.7 * skeleton.radii.max() and tree.lengths[leaf] > TUBE_BORES * bore
+    end = Root(int(skeleton.nodes[skeleton.lasts[leaf]]), is_trachea or bool(is_tube and bore > THINNEST_TUBE_MM))
     if near is None and end.is_trachea:
         return end
 
