@@ -8,6 +8,7 @@ import os
 import shlex
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import SimpleITK as sitk
 
 from airwaytree.synthetic import synthetic_ct
 from Testing.benchmarks.inputs import new_folder
-from Testing.benchmarks.measuring import print_table
+from Testing.benchmarks.measuring import print_table, resident_mb
 
 GRIDS = ((256, 256, 250), (512, 512, 500), (1024, 1024, 1000))
 SCANS = ("lidc-0002", "lidc-0004", "lidc-0009", "lidc-0010", "radiogenomics")
@@ -24,11 +25,9 @@ PEER_SCAN = "lidc-0009"  # the smallest, where a fixed cost counts most
 
 def cost(*words):
     """CPU seconds and peak MB of a command on one thread, with the processes that it starts."""
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    process = subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL, env=environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, words
-    return {"CPU s": usage.ru_utime + usage.ru_stime, "MB": round(usage.ru_maxrss * 1024 / 1e6)}
+    environment, before = os.environ | {"OMP_NUM_THREADS": "1"}, sum(os.times()[2:4])
+    mb = resident_mb(partial(subprocess.run, words, stdout=subprocess.DEVNULL, env=environment, check=True))
+    return {"CPU s": sum(os.times()[2:4]) - before, "MB": round(mb)}
 
 
 def analyze(path):

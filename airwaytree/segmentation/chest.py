@@ -39,6 +39,7 @@ class Chest:
     parenchyma: Flags  # the part of that which is surely lung
     unseen: Flags  # outside the scanner's field of view
     barred: Flags  # where no airway can be: air around the patient, bowel gas, and gas too wide for a trachea
+    enclosed: Indices  # in each slice, a number for each space of gas that is as small as a trachea
     midline: float  # its R coordinate
     seeds: Vectors  # RAS points that may lie in the trachea or a main bronchus
     corners: Indices  # (2, 3) the box on this grid in which to look for airways
@@ -77,8 +78,11 @@ def _survey(ct: CT, scale: float) -> Chest:
     cube = (WIDEST_GAS_MM / grid.steps).astype(int) | 1
     wide = ndimage.maximum_filter(ndimage.minimum_filter(hu < GAS_HU + 30, cube), cube)
     barred = wide | ndimage.binary_dilation((hu < AERATED_HU) & ~air | _bowel_gas(grid, spaces, in_lungs, lung))
-    seeds = _seeds(grid, hu, air, corners)
-    return Chest(ct, scale, grid, hu, air, parenchyma, unseen, barred, _midline(grid, hu, lung), seeds, corners)
+    enclosed = _enclosed_gas(grid, hu, air)
+    seeds = _seeds(grid, enclosed, corners)
+    return Chest(
+        ct, scale, grid, hu, air, parenchyma, unseen, barred, enclosed, _midline(grid, hu, lung), seeds, corners
+    )
 
 
 def _block_means(hu: np.ndarray, ratios: Indices) -> Floats:
@@ -128,12 +132,16 @@ def _midline(grid: Grid, hu: Floats, lung: Indices) -> float:
     return float(np.median(np.repeat(grid.to_ras(body)[:, 0], np.where(hu[tuple(body.T)] > DENSE_HU, 30, 1))))
 
 
-def _seeds(grid: Grid, hu: Floats, air: Flags, corners: Indices) -> Vectors:
-    """Points in the longest columns of gas that tissue encloses in every slice."""
+def _enclosed_gas(grid: Grid, hu: Floats, air: Flags) -> Indices:
     up = grid.upward
     spaces = np.moveaxis(ndimage.label(np.moveaxis(air & (hu < -600), up, 0), IN_SLICE)[0], 0, up)
     areas = np.bincount(spaces.ravel()) * grid.steps.prod() / grid.steps[up]
-    columns, _ = ndimage.label(((TRACHEA_AREAS_MM2[0] < areas) & (areas < TRACHEA_AREAS_MM2[1]))[spaces] & (hu < -820))
+    return spaces * (((TRACHEA_AREAS_MM2[0] < areas) & (areas < TRACHEA_AREAS_MM2[1]))[spaces] & (hu < -820))
+
+
+def _seeds(grid: Grid, enclosed: Indices, corners: Indices) -> Vectors:
+    """Points in the longest columns of gas that tissue encloses in every slice."""
+    up, (columns, _) = grid.upward, ndimage.label(enclosed)
     voxels = np.argwhere(columns)
     voxels = voxels[((corners[0] <= voxels) & (voxels < corners[1])).all(axis=1)]
     own = columns[tuple(voxels.T)]

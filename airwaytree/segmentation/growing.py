@@ -9,18 +9,20 @@ import numpy as np
 from scipy import ndimage
 
 from airwaytree.arrays import Floats, Indices
-from airwaytree.segmentation.chest import Chest
+from airwaytree.segmentation.chest import GAS_HU, IN_SLICE, Chest
 from airwaytree.segmentation.grids import Grid, box, gaussian, network_grid
 from airwaytree.segmentation.network import BLOCK, Network
 
 CERTAIN = 255  # probabilities are kept in a byte
 FOLLOWED = 0.35  # a little under what counts as lumen, as the network is less sure near a block's faces
 LEAST_VOXELS, CONVINCING = 8, 0.7  # empirical: a smaller or fainter speck is not worth a block
+LARGELY = 0.3  # empirical
 STRIDE = 6  # voxels by which a block is centred ahead of the front
 WELL_SEEN = 20  # the weight of a voxel that is five or more voxels inside a block
-MAX_BLOCKS = 1000  # bounds the time. Healthy trees take 300 to 800, and the surest fronts are followed first
-TRAINED_NOISE_HU = 45  # training had up to 80, but walls show better when more than this is smoothed away
-USUAL_LUNG_HU, MAX_GAIN = -820, 1.7  # empirical: more gain finds false twigs in noise
+MAX_BLOCKS = 750  # bounds the time. Real trees took 150 to 450, and the surest fronts are followed first
+TRAINED_NOISE_HU = 80  # the most that training adds. Smoothing away more than that loses thin walls
+USUAL_LUNG_HU = -820
+MAX_GAIN, NOISE_AFTER_GAIN_HU = 1.7, 90  # empirical: more of either finds false twigs in noise
 
 _RAMP = np.minimum(np.minimum(np.arange(BLOCK), np.arange(BLOCK)[::-1]) + 0.5, 8) / 8
 WEIGHTS = np.ceil(32 * _RAMP[:, None, None] * _RAMP[:, None] * _RAMP).astype(np.float32)
@@ -43,7 +45,8 @@ def follow_airways(chest: Chest, network: Network, progress: Callable[[int], Non
     low, shape = first - BLOCK, last - first + 2 * BLOCK
     probability, seen = np.zeros(shape, np.uint8), np.zeros(shape, np.uint8)
     seeds = grid.from_ras(chest.seeds).round().astype(int).clip(first, last - 1) - low
-    blur = _noise_blur(chest, grid)
+    blur, noise = _noise_blur(chest, grid)
+    max_gain = float(np.clip(NOISE_AFTER_GAIN_HU / max(noise, 1), 1, MAX_GAIN))
 
     order = count()
     fronts = [(-np.inf, next(order), seed[None], seed) for seed in seeds]  # priority, order, voxels, where seen from
@@ -60,7 +63,7 @@ def follow_airways(chest: Chest, network: Network, progress: Callable[[int], Non
         corner = centre - BLOCK // 2
         around = box(corner, corner + BLOCK)
 
-        hu = np.moveaxis(_with_contrast(grid.hu(corner + low, (BLOCK,) * 3, blur)), grid.upward, 0)
+        hu = np.moveaxis(_with_contrast(grid.hu(corner + low, (BLOCK,) * 3, blur), max_gain), grid.upward, 0)
         own = np.moveaxis(CERTAIN / (1 + np.exp(-network(hu).clip(-20, 20))), 0, grid.upward)
         places = corner + low + np.arange(BLOCK)[:, None]
         coarse = np.rint(chest.grid.from_ct(grid.to_ct(places))).astype(int).clip(0, chest.grid.shape - 1)
@@ -74,14 +77,31 @@ def follow_airways(chest: Chest, network: Network, progress: Callable[[int], Non
             heapq.heappush(fronts, (-strength, next(order), front + corner, centre))
         blocks += 1
         progress(blocks)
-    return Evidence(grid, low, probability, blocks)
+    evidence = Evidence(grid, low, probability, blocks)
+    _fill_wide_airways(evidence, chest)
+    return evidence
 
 
-def _with_contrast(hu: Floats) -> Floats:
+def _fill_wide_airways(evidence: Evidence, chest: Chest) -> None:
+    """A wide trachea fills a block, and its noisy air then looks like lung. Gas that is largely lumen is all lumen."""
+    around = box(*chest.corners)
+    inner = np.argwhere(ndimage.binary_erosion(chest.enclosed[around] > 0, np.moveaxis(IN_SLICE, 0, chest.grid.upward)))
+    inner += chest.corners[0]
+    spaces = chest.enclosed[tuple(inner.T)]
+    firsts, middles, stops = (
+        evidence.grid.from_ct(chest.grid.to_ct(inner + side)) - evidence.low for side in (-0.5, 0, 0.5)
+    )
+    is_lumen = evidence.probability[tuple(middles.round().astype(int).T)] > CERTAIN / 2
+    filled = (np.bincount(spaces, is_lumen) > LARGELY * np.bincount(spaces))[spaces]
+    for first, stop in zip(np.ceil(firsts[filled]).astype(int), np.ceil(stops[filled]).astype(int), strict=True):
+        evidence.probability[box(first, stop)] = CERTAIN
+
+
+def _with_contrast(hu: Floats, max_gain: float) -> Floats:
     """The block with the contrast that it would have in usual lung. A lumen shows less in dark, inflated lung."""
     sample = hu[::3, ::3, ::3]
     lung = float(np.median(np.append(sample[sample < -600], USUAL_LUNG_HU)))
-    gain = np.clip((USUAL_LUNG_HU + 1000) / max(lung + 1000, 1), 1, MAX_GAIN)
+    gain = np.clip((USUAL_LUNG_HU + 1000) / max(lung + 1000, 1), 1, max_gain if lung > GAS_HU else 1)
     return hu + float(gain - 1) * (hu - lung).clip(-150, 150)  # walls of small airways lie in this range
 
 
@@ -97,8 +117,8 @@ def _fronts(probability: np.ndarray, seen: np.ndarray) -> list[tuple[float, Indi
     ]
 
 
-def _noise_blur(chest: Chest, grid: Grid) -> Floats:
-    """The blur within slices, in mm along each axis, that brings the lungs' noise down to that of a soft kernel."""
+def _noise_blur(chest: Chest, grid: Grid) -> tuple[Floats, float]:
+    """The blur within slices, in mm along each axis, that brings the lungs' noise down to training's, and what is left."""
     lung = np.argwhere(chest.parenchyma)
     places = grid.from_ct(chest.grid.to_ct(lung[:: len(lung) // 40 + 1])).astype(int)
     in_slice = np.arange(3) != grid.upward
@@ -108,6 +128,7 @@ def _noise_blur(chest: Chest, grid: Grid) -> Floats:
     for sigma in np.arange(0, 1.2, 0.1):
         blur = gaussian(12, sigma)
         smooth = blur @ np.array(samples) @ blur.T
-        if np.median(np.abs(smooth[:, 2:] - smooth[:, :-2])) / 0.954 < TRAINED_NOISE_HU:  # as a standard deviation
+        noise = float(np.median(np.abs(smooth[:, 2:] - smooth[:, :-2]))) / 0.954  # as a standard deviation
+        if noise < TRAINED_NOISE_HU:
             break
-    return sigma * grid.steps * in_slice
+    return sigma * grid.steps * in_slice, noise

@@ -21,6 +21,7 @@ WIDE_MM = 4.5  # only the trachea, main and lobar bronchi have such a radius
 HILUM_MM = 55  # a left main bronchus is shorter. A wide space further from the trachea is a bulla or a cavity
 MAX_GAP_MM = 12.0  # a short plug
 SURPRISE = 4.0  # the most that a mm of gap costs, in mm of airway that must lie behind it
+THIN_SLICE_MM = 1.25  # thicker slices hide open bronchi, so a gap in them costs less in proportion
 PLUG_HU = -300
 
 
@@ -66,7 +67,7 @@ def airway_lumen(evidence: Evidence, chest: Chest) -> Lumen:
     links = _links(
         voxels, depths, pieces, evidence, grid.from_ras(np.percentile(hila, [50, 50, 20], axis=0).diagonal())
     )
-    joined = _worth_joining(links, gains, main)
+    joined = _worth_joining(links, gains * max(grid.ct.spacing.max() / THIN_SLICE_MM, 1), main)
     kept = np.isin(pieces, [main, *(child for _, child in joined), *np.flatnonzero(trees > 0.15 * trees[main])])
 
     lines = [_line(*links[pair][1:]) for pair in joined]
