@@ -118,7 +118,7 @@ def _fronts(probability: np.ndarray, seen: np.ndarray) -> list[tuple[float, Indi
 
 
 def _noise_blur(chest: Chest, grid: Grid) -> tuple[Floats, float]:
-    """The blur within slices, in mm along each axis, that brings the lungs' noise down to training's, and what is left."""
+    """The blur in mm along each axis that brings the lungs' noise within the trained range, and the noise left."""
     lung = np.argwhere(chest.parenchyma)
     places = grid.from_ct(chest.grid.to_ct(lung[:: len(lung) // 40 + 1])).astype(int)
     in_slice = np.arange(3) != grid.upward
