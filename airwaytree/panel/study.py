@@ -12,7 +12,7 @@ from airwaytree.scene.case import SceneCase
 from airwaytree.scene.i18n import tr as _
 from airwaytree.scene.jobs import Job
 from airwaytree.scene.logic.study import corrections_file, study_cases
-from airwaytree.study.folder import COHORT_PAGE, SCENE
+from airwaytree.study.folder import COHORT_PAGE, LABELS, SCENE
 
 if TYPE_CHECKING:
     from airwaytree.panel.names import NamesPanel
@@ -79,7 +79,8 @@ class StudyReview:
     def _open_study(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(self.panel.widget, _("A study's folder of results")):
             cases, titles = study_cases(folder), {}
-            packages.ensure("zlib_ng", *(["jinja2", "matplotlib"] if Path(folder, COHORT_PAGE).exists() else []))
+            for_masks = ["zlib_ng"] if any((case.folder / LABELS).exists() for case in cases) else []
+            packages.ensure(*for_masks, *(["jinja2", "matplotlib"] if Path(folder, COHORT_PAGE).exists() else []))
             for number, (path, lowest) in enumerate(cases, start=1):
                 title = _("{n} of {count}: {name}, {sure}")
                 sure = _("no names") if lowest is None else _("lowest {chance}").format(chance=percent(lowest))
