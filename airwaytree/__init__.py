@@ -2,7 +2,7 @@
 
 from airwaytree.exports import lazy_exports
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "errors": ["InputError"],
