@@ -35,6 +35,7 @@ def scored(name, ct, weights=BUNDLED_WEIGHTS, reference=None, lobes=None):
     row["Lobes"] = len(set(filter(None, analysis.naming.lobes)))
     row["Segments"] = case_row(analysis)["segments_named"]
     row["Leaked branches"] = int(tree.leaked.sum())
+    row["Stenoses"] = ", ".join(stenosis.bronchus or "" for stenosis in analysis.stenoses)
     row["Worst central diameter, %"] = max(errors.values(), key=abs, default="")
     if lobes is not None:
         sides = zip(segmented.lungs.parts, (np.isin(lobes, (4, 5, 6)), np.isin(lobes, (7, 8))), strict=True)

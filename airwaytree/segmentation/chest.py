@@ -39,7 +39,7 @@ class Chest:
     parenchyma: Flags  # the part of that which is surely lung
     unseen: Flags  # outside the scanner's field of view
     barred: Flags  # where no airway can be: air around the patient, bowel gas, and gas too wide for a trachea
-    enclosed: Indices  # in each slice, a number for each space of gas that is as small as a trachea
+    enclosed: Flags  # gas whose space in its slice is as small as a trachea
     midline: float  # its R coordinate
     seeds: Vectors  # RAS points that may lie in the trachea or a main bronchus
     corners: Indices  # (2, 3) the box on this grid in which to look for airways
@@ -132,14 +132,14 @@ def _midline(grid: Grid, hu: Floats, lung: Indices) -> float:
     return float(np.median(np.repeat(grid.to_ras(body)[:, 0], np.where(hu[tuple(body.T)] > DENSE_HU, 30, 1))))
 
 
-def _enclosed_gas(grid: Grid, hu: Floats, air: Flags) -> Indices:
+def _enclosed_gas(grid: Grid, hu: Floats, air: Flags) -> Flags:
     up = grid.upward
     spaces = np.moveaxis(ndimage.label(np.moveaxis(air & (hu < -600), up, 0), IN_SLICE)[0], 0, up)
     areas = np.bincount(spaces.ravel()) * grid.steps.prod() / grid.steps[up]
-    return spaces * (((TRACHEA_AREAS_MM2[0] < areas) & (areas < TRACHEA_AREAS_MM2[1]))[spaces] & (hu < -820))
+    return ((TRACHEA_AREAS_MM2[0] < areas) & (areas < TRACHEA_AREAS_MM2[1]))[spaces] & (hu < -820)
 
 
-def _seeds(grid: Grid, enclosed: Indices, corners: Indices) -> Vectors:
+def _seeds(grid: Grid, enclosed: Flags, corners: Indices) -> Vectors:
     """Points in the longest columns of gas that tissue encloses in every slice."""
     up, (columns, _) = grid.upward, ndimage.label(enclosed)
     voxels = np.argwhere(columns)

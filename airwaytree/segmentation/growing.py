@@ -9,14 +9,14 @@ import numpy as np
 from scipy import ndimage
 
 from airwaytree.arrays import Floats, Indices
-from airwaytree.segmentation.chest import GAS_HU, IN_SLICE, Chest
+from airwaytree.segmentation.chest import GAS_HU, Chest
 from airwaytree.segmentation.grids import Grid, box, gaussian, network_grid
 from airwaytree.segmentation.network import BLOCK, Network
 
 CERTAIN = 255  # probabilities are kept in a byte
 FOLLOWED = 0.35  # a little under what counts as lumen, as the network is less sure near a block's faces
 LEAST_VOXELS, CONVINCING = 8, 0.7  # empirical: a smaller or fainter speck is not worth a block
-LARGELY = 0.3  # empirical
+LARGELY, WIDE_MM3 = 0.4, 500  # empirical: the share of lumen in a column of gas, and its least volume
 STRIDE = 6  # voxels by which a block is centred ahead of the front
 WELL_SEEN = 20  # the weight of a voxel that is five or more voxels inside a block
 MAX_BLOCKS = 750  # bounds the time. Real trees took 150 to 450, and the surest fronts are followed first
@@ -83,16 +83,17 @@ def follow_airways(chest: Chest, network: Network, progress: Callable[[int], Non
 
 
 def _fill_wide_airways(evidence: Evidence, chest: Chest) -> None:
-    """A wide trachea fills a block, and its noisy air then looks like lung. Gas that is largely lumen is all lumen."""
+    """Noisy or streaked air in a wide airway looks like lung. A column of gas that is largely lumen is all lumen."""
     around = box(*chest.corners)
-    inner = np.argwhere(ndimage.binary_erosion(chest.enclosed[around] > 0, np.moveaxis(IN_SLICE, 0, chest.grid.upward)))
-    inner += chest.corners[0]
-    spaces = chest.enclosed[tuple(inner.T)]
+    columns, _ = ndimage.label(chest.enclosed[around])
+    gas = np.argwhere(columns)
+    own = columns[tuple(gas.T)]
     firsts, middles, stops = (
-        evidence.grid.from_ct(chest.grid.to_ct(inner + side)) - evidence.low for side in (-0.5, 0, 0.5)
+        evidence.grid.from_ct(chest.grid.to_ct(gas + chest.corners[0] + side)) - evidence.low for side in (-0.5, 0, 0.5)
     )
     is_lumen = evidence.probability[tuple(middles.round().astype(int).T)] > CERTAIN / 2
-    filled = (np.bincount(spaces, is_lumen) > LARGELY * np.bincount(spaces))[spaces]
+    sizes = np.bincount(own)
+    filled = ((np.bincount(own, is_lumen) > LARGELY * sizes) & (sizes * chest.grid.steps.prod() > WIDE_MM3))[own]
     for first, stop in zip(np.ceil(firsts[filled]).astype(int), np.ceil(stops[filled]).astype(int), strict=True):
         evidence.probability[box(first, stop)] = CERTAIN
 

@@ -22,7 +22,7 @@ HILUM_MM = 55  # a left main bronchus is shorter. A wide space further from the 
 MAX_GAP_MM = 12.0  # a short plug
 SURPRISE = 4.0  # the most that a mm of gap costs, in mm of airway that must lie behind it
 THIN_SLICE_MM = 1.25  # thicker slices hide open bronchi, so a gap in them costs less in proportion
-PLUG_HU = -300
+OPEN_HU, PLUG_HU = -600, -300  # a little under and over the half maximum
 
 
 class Lumen(NamedTuple):
@@ -72,7 +72,9 @@ def airway_lumen(evidence: Evidence, chest: Chest) -> Lumen:
 
     lines = [_line(*links[pair][1:]) for pair in joined]
     plugs = [grid.to_ras(line.mean(axis=0) + evidence.low) for line in lines if _is_plugged(line, evidence)]
-    threads = np.concatenate([voxels[:0], *(line.round().astype(int) for line in lines)])
+    wide = depths > THIN_MM
+    air = [_air_across(line, voxels[wide], depths[wide], evidence) for line in lines]
+    threads = np.concatenate([voxels[:0], *air, *(line.round().astype(int) for line in lines)])
     return Lumen(voxels[kept], depths[kept], threads, np.reshape(plugs, (-1, 3)) / chest.scale)
 
 
@@ -187,8 +189,27 @@ def _line(start: Indices, end: Indices) -> Floats:
     return np.linspace(start, end, np.abs(end - start).max() + 1)
 
 
+def _air_across(line: Floats, cores: Indices, radii: Floats, evidence: Evidence) -> Indices:
+    """Where a gap has wide lumen on both sides, the air in the tube between them. It is open, and no stenosis."""
+    steps, ends = evidence.grid.steps, []
+    for end, other in ((line[0], line[-1]), (line[-1], line[0])):
+        apart, from_other = (np.linalg.norm((cores - point) * steps, axis=1) for point in (end, other))
+        near = (apart < MAX_GAP_MM) & (apart < from_other)
+        if not near.any():
+            return cores[:0]
+        ends.append(np.argmax(radii * near))
+    radius = 1.1 * radii[ends].mean()
+    reach = np.ceil(radius / steps).astype(int)
+    low, high = cores[ends].min(axis=0) - reach, cores[ends].max(axis=0) + reach + 1
+    around = np.argwhere(np.ones(high - low, bool)) + low
+    around = around[KDTree(_line(*cores[ends]) * steps).query(around * steps)[0] < radius]
+    return around[_hu_at(around, evidence) < OPEN_HU]
+
+
+def _hu_at(places: Floats | Indices, evidence: Evidence) -> Floats:
+    grid = evidence.grid
+    return ndimage.map_coordinates(grid.ct.hu, grid.to_ct(places + evidence.low).T, np.float32, 1, "nearest")
+
+
 def _is_plugged(line: Floats, evidence: Evidence) -> bool:
-    hu = ndimage.map_coordinates(
-        evidence.grid.ct.hu, evidence.grid.to_ct(line + evidence.low).T, order=1, mode="nearest"
-    )
-    return int((hu > PLUG_HU).sum()) >= 4  # more voxels than a wall is thick
+    return int((_hu_at(line, evidence) > PLUG_HU).sum()) >= 4  # more voxels than a wall is thick
