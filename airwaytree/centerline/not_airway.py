@@ -33,6 +33,7 @@ BESIDE = 2.2  # the oesophagus's axis lies within this of the trachea's
 MIDLINE = 0.9  # and within this of it to the left or right, where no bronchus stays for long
 PARALLEL = 0.8  # cosine between the two
 THINNEST_OESOPHAGUS = 0.2
+LONGEST_BRONCHUS = 4.5  # that runs undivided in the midline
 MOST_ENDS = 10  # of an oesophagus: its two, and folds
 
 
@@ -212,8 +213,11 @@ def _is_oesophagus(tree: Tree, trachea: _Trachea, stem: int) -> bool:
     line = np.vstack([trachea.axis[::6], trachea.axis[0] - width * np.arange(0, 10, 0.3)[:, None] * up])
     offsets = points[::4] - line[np.linalg.norm(points[::4, None] - line, axis=2).argmin(axis=1)]
     apart = np.linalg.norm(offsets, axis=1) / width
-    in_midline = np.median(np.abs(offsets @ trachea.sideways)) < MIDLINE * width
-    if not in_midline or np.median(apart) > BESIDE or 2 * np.median(tree.radii[own]) < THINNEST_OESOPHAGUS * width:
+    # Below the carina the oesophagus falls straight down, and so parts from the line of a trachea that slopes.
+    falls = trachea.two_lungs and tree.child_counts[stem] == 0 and tree.lengths[stem] > LONGEST_BRONCHUS * width
+    midline, beside = (1.5 * MIDLINE, 1.5 * BESIDE) if falls else (MIDLINE, BESIDE)
+    in_midline = np.median(np.abs(offsets @ trachea.sideways)) < midline * width
+    if not in_midline or np.median(apart) > beside or 2 * np.median(tree.radii[own]) < THINNEST_OESOPHAGUS * width:
         return False
     off_trachea = trachea.point_heights[tree.offsets[stem]] > 0
     if off_trachea and tree.bridged[own].any() and apart.max() < BESIDE:
@@ -226,5 +230,5 @@ def _is_oesophagus(tree: Tree, trachea: _Trachea, stem: int) -> bool:
     onward = unit(points[np.argmax(np.linalg.norm(points - points[0], axis=1) > 0.7 * width)] - points[0])
     turns_off = apart[0] < BESIDE / 2 and onward @ unit(points[0] - tree.starts[tree.parents[stem]]) < 0.6
     third = tree.parents[stem] == tree.carina  # beside both main bronchi
-    long_enough = length > (1.5 if off_trachea else 2.5 if climbs or turns_off or third else 5.5) * width
+    long_enough = length > (1.5 if off_trachea else 2.5 if climbs or turns_off or third or falls else 5.5) * width
     return bool(plain and long_enough and abs(direction @ up) > PARALLEL)
