@@ -226,6 +226,7 @@ def one_click_names_a_ct_and_edits_to_its_segmentation_are_kept(user_at):
 
     with TemporaryDirectory() as folder:
         details = user.read("detailsLabel")
+        user.click("resetViewsButton")  # Slicer logs an error on loading any scene with an oblique slice
         slicer.mrmlScene.RemoveNode(user.panel.results["lung_segments"])
         save_and_reload(slicer.mrmlScene, Path(folder, "scene.mrb"))
     user, ct = user_at(LABELING), slicer.mrmlScene.GetFirstNodeByName(ct.GetName())
