@@ -147,7 +147,7 @@ def main(data):
     print_table("Stems by their bronchus's distance from the atlas", list(by_distance(scores["default"])))
     print_table("Segments that got no branch", list(unnamed(scores["default"])))
     alone = [score(tree, replace(atlas, evidence=atlas.evidence[:1])) for tree, atlas in pairs]
-    with patch.object(plausibility, "trust", lambda tree, *_: (1.0, np.ones(len(tree)))):
+    with patch.object(plausibility, "trust", lambda territories, *_: np.ones((2, len(territories)))):
         unlowered = [score(tree, atlas) for tree, atlas in pairs]
     print_table("Ablations", rows({"one network": alone, "no confidence lowered by geodesic distance": unlowered}))
 

@@ -88,8 +88,8 @@ def name_bronchi(
     if reason and not (upright.recognised and (pins or removed)):  # then the user knows that it is a person
         return _withheld(tree, given, reason)
     contradicted, removal_notes = removed_but_seen(placed, seen, removed)
-    of_tree, of_stems = plausibility.trust(placed, anatomy.territories, distances, unlikeness)
-    trust = upright.trust * of_tree * np.where(contradicted, 0.5, 1)
+    of_branches, of_stems = plausibility.trust(anatomy.territories, distances, unlikeness)
+    trust = upright.trust * of_branches * np.where(contradicted, 0.5, 1)
     naming = _described(anatomy, trust[:, None] * probabilities, marginals, pins, removed)
     naming = replace(naming, stem_confidence=np.where(naming.pinned, 1, of_stems * naming.stem_confidence))
     notes += (*upright.notes, *plausibility.size_notes(upright.placement), *wrong_side_notes(pins, probabilities))

@@ -6,8 +6,9 @@ import numpy as np
 
 from airwaytree.arrays import Floats, Indices
 from airwaytree.labeling import likeness
+from airwaytree.labeling.nomenclature import BRONCHI, lobe_of
 from airwaytree.labeling.orientation import UNRECOGNISED, Orientation, Placement
-from airwaytree.labeling.territories import CODES, SEGMENT_OF, WHOLE_OF
+from airwaytree.labeling.territories import CODES, SEGMENT_OF
 from airwaytree.tree import Note, Tree
 
 _PLAUSIBLE_SIZES = (0.65, 1.3)  # times the atlas's size; its own trees' standard deviation is 0.085
@@ -78,15 +79,21 @@ def unusual_notes(distances: Mapping[str, float], unlikeness: float) -> list[Not
     return [Note("unusual-anatomy", message)]
 
 
-def trust(
-    placed: Tree, territories: Indices, distances: Mapping[str, float], unlikeness: float
-) -> tuple[float, Floats]:
-    """What every confidence is multiplied by, and (B,) what a segmental stem's is multiplied by as well.
+def trust(territories: Indices, distances: Mapping[str, float], unlikeness: float) -> tuple[Floats, Floats]:
+    """(B,) twice: what a branch's confidences are multiplied by, and what its stem confidence is multiplied by as well.
 
-    The networks have seen nothing like a tree that is far from the atlas. And in cross-validation, stems that they
-    were sure of were right 98% of the time at a distance under 1, but 83% beyond 1.5.
+    The networks have seen nothing like a tree that is far from the atlas. A displaced segment that they take for a
+    missing lobe leaves that lobe's origin far from it. And in cross-validation, stems that they were sure of were right
+    98% of the time where their origin's distance was under 1, but 83% beyond 1.5.
     """
+
+    def at_origin(bronchi: list[str | None], far: tuple[float, float]) -> Floats:
+        own = [distances.get(str(BRONCHI[code].parent), 0) if code else 0 for code in bronchi]
+        return np.interp(own, far, [1, 0.85])
+
+    lobes = [lobe_of(CODES[territory]) for territory in territories]
+    of_lobes = at_origin([None if lobe in distances else lobe for lobe in lobes], (1.4, 2))  # unless it has every part
     if np.isnan(unlikeness):
-        return 1.0, np.ones(len(placed))
-    of_division = [distances.get(CODES[WHOLE_OF[s]], 0) if s >= 0 else 0 for s in SEGMENT_OF[territories].tolist()]
-    return float(np.interp(unlikeness, [_UNUSUAL, _INHUMAN], [1, 0.5])), np.interp(of_division, [1.1, 1.6], [1, 0.85])
+        return of_lobes, np.ones(len(territories))
+    of_stems = at_origin([CODES[segment] if segment >= 0 else None for segment in SEGMENT_OF[territories]], (1.1, 1.6))
+    return of_lobes * np.interp(unlikeness, [_UNUSUAL, _INHUMAN], [1, 0.5]), of_stems
