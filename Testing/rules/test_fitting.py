@@ -110,9 +110,10 @@ def test_a_subjects_scans_stay_on_one_side_of_the_split():
     people, _ = _usable(trees, [str(scan % 10) for scan in range(30)])
     rounds = list(splits(people, "folded", "path-once", seed=3))
     for split in rounds:
-        assert (len(split.refit.forest), len(split.forest)) == (24, 6)
-        assert not set(split.refit.forest.angles.flat) & set(split.forest.angles.flat)
-    assert np.bincount(np.concatenate([split.forest.angles[:, 0] for split in rounds])).tolist() == [6] * 10
+        held_out = np.concatenate([forest.angles for forest in split.held_out.values()])
+        assert (len(split.refit.forest), len(held_out)) == (24, 6)
+        assert not set(split.refit.forest.angles.flat) & set(held_out.flat)
+    assert np.bincount([subject for split in rounds for subject in split.held_out]).tolist() == [2] * 10
 
 
 def test_one_tree_fits_and_says_how_little_that_supports(three_rules):

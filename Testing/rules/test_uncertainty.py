@@ -14,7 +14,7 @@ PARENTS = (np.arange(63) - 1) // 2
 
 
 def test_a_near_tie_goes_to_the_fewer_rules():
-    level, noise = np.full(10, 100.0), np.tile([-30, 30], 5)
+    level, noise = np.full(10, 100.0), np.tile([-40, 40], 5)
     assert choose_count({1: level + 3, 2: level, 3: level + 50}) == {
         "rules": 1,
         "lowest_bic": 2,

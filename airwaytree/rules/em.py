@@ -117,6 +117,18 @@ def random_start(angles: Degrees, rules: int, emission: str, rng: np.random.Gene
     return with_moments(blank, np.array([members @ sample**power for power in range(3)]))
 
 
+def starts_beside(model: RuleModel, rules: int) -> list[RuleModel]:
+    """Starts with one rule fewer or one more than a fitted model: each of its rules dropped, or split in two."""
+    starts = []
+    for rule in range(len(model)):
+        own = np.arange(len(model))
+        start = model.reordered(np.delete(own, rule) if rules < len(model) else np.append(own, rule))
+        if rules > len(model):
+            start.means_deg[[rule, -1]] += np.outer([-0.5, 0.5], model.stds_deg[rule] * [1, 1, 0])
+        starts.append(replace(start, start=_proportions(start.start), transition=_proportions(start.transition)))
+    return starts
+
+
 def settle_on_folds(model: RuleModel, forest: Forest) -> RuleModel:
     """Give each rule equal branching angles, and a roll of exactly 0 or 90, where that lowers the BIC.
 

@@ -11,7 +11,7 @@ from airwaytree import __version__
 from airwaytree.arrays import Floats
 from airwaytree.errors import InputError
 from airwaytree.rules import uncertainty
-from airwaytree.rules.em import ExpectationMaximisation, random_start, settle_on_folds
+from airwaytree.rules.em import ExpectationMaximisation, random_start, settle_on_folds, starts_beside
 from airwaytree.rules.forest import Forest, Forks
 from airwaytree.rules.inference import LIKELIHOODS, infer
 from airwaytree.rules.model import ANGLES, EMISSIONS, MAX_RULES, RuleModel
@@ -61,7 +61,7 @@ class Method:
 @dataclass(frozen=True, eq=False)
 class Fit:
     model: RuleModel  # its provenance has the "selection", the "intervals" and the test "beyond_generation"
-    bics: dict[int, Floats]  # number of rules -> BIC on each split's held-out subjects; lower is better
+    bics: dict[int, Floats]  # number of rules -> each subject's part in its BIC; lower is better
     log_likelihoods: dict[int, list[float]]  # number of rules -> each start's
     notes: tuple[Note, ...]
 
@@ -186,9 +186,9 @@ def parse_rule_counts(text: str) -> range:
 
 class _Candidate(NamedTuple):
     model: RuleModel  # the best start's
-    log_likelihoods: list[float]  # of every start
+    log_likelihoods: list[float]  # of every random start
     refits: list[RuleModel]  # that model, fitted again to each split's training subjects
-    bics: Floats  # of each refit, on the split's other subjects
+    bics: Floats  # see `held_out_bics`
 
 
 def _search(
@@ -198,7 +198,21 @@ def _search(
     method: Method,
     progress: Callable[[int, int, str], None],
 ) -> dict[int, _Candidate]:
+    """Random starts often miss the best model, and the choice would then go by the seed. So neighbours lend starts."""
     improve = method.optimiser(everyone, rough=True)
+    rough, finish = (
+        ExpectationMaximisation(everyone, method.emission, method.likelihood, True, tolerance)
+        for tolerance in (0, uncertainty.TOLERANCE)
+    )
+
+    def score(model: RuleModel) -> float:
+        return infer(everyone, model, method.likelihood).log_likelihood
+
+    def candidate(models: list[RuleModel], scores: list[float]) -> _Candidate:
+        best = finish(max(models, key=score))
+        refits = [split.refit(best) for split in splits]
+        return _Candidate(best, scores, refits, uncertainty.held_out_bics(refits, splits, method.likelihood))
+
     tried: dict[int, _Candidate] = {}
     for done, count in enumerate(counts):
         models = []
@@ -206,11 +220,13 @@ def _search(
             rng = np.random.default_rng([method.seed, count, start])
             models.append(improve(random_start(everyone.angles, count, method.emission, rng)))
             progress(done * method.starts + start + 1, len(counts) * method.starts + 1, f"Fitting {count} rules")
-        scores = [infer(everyone, model, method.likelihood).log_likelihood for model in models]
-        best = models[np.argmax(scores)]
-        refits = [split.refit(best) for split in splits]
-        bics = [uncertainty.held_out_bic(m, split, method.likelihood) for m, split in zip(refits, splits, strict=True)]
-        tried[count] = _Candidate(best, scores, refits, np.array(bics))
+        fewer = tried.get(count - 1)
+        lent = map(rough, starts_beside(fewer.model, count) if fewer else [])
+        tried[count] = candidate([*models, *lent], list(map(score, models)))
+        if fewer:
+            dropped = max(map(rough, starts_beside(tried[count].model, count - 1)), key=score)
+            if score(dropped) > score(fewer.model):
+                tried[count - 1] = candidate([dropped], fewer.log_likelihoods)
         if done - np.argmin([one.bics.mean() for one in tried.values()]) >= _PATIENCE:
             break
     return tried

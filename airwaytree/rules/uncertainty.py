@@ -3,7 +3,7 @@
 Forks of one person resemble each other, so subjects are what is split, resampled and counted.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +20,7 @@ FOLDS, REPEATS = 5, 2
 LEAST_MARGIN = 6.0  # in BIC, which is odds of 20 to 1
 LEAST_SUBJECTS = 5  # fewer say too little of how people vary for an interval or a test
 _SHUFFLES = 4
-_TOLERANCE = 3e-6  # a refit that stopped sooner would stay too near its start, and narrow the intervals
+TOLERANCE = 3e-6  # a refit that stopped sooner would stay too near its start, and narrow the intervals
 
 Subject = list[Forks]  # one person's trees
 
@@ -31,29 +31,33 @@ def forest_of(subjects: Sequence[Subject]) -> Forest:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    refit: Callable[[RuleModel], RuleModel]  # to the training subjects
-    held_out: list[Subject]
-    forest: Forest  # of those
+    refit: ExpectationMaximisation  # to the training subjects
+    held_out: dict[int, Forest]  # each other subject's number and forks
 
 
 def splits(subjects: Sequence[Subject], emission: str, likelihood: str, seed: int) -> Iterator[Split]:
     """Repeated folds, so that all subjects are held out equally often. A lone subject has to be on both sides."""
-    rng = np.random.default_rng(seed)
+    rng, forests = np.random.default_rng(seed), list(map(Forest.of, subjects))
     for _ in range(REPEATS if len(subjects) > FOLDS else 1):
         for fold in np.array_split(rng.permutation(len(subjects)), min(FOLDS, len(subjects))):
-            held_out = [subjects[index] for index in fold]
-            training = [subject for index, subject in enumerate(subjects) if index not in fold] or held_out
+            training = [subject for index, subject in enumerate(subjects) if index not in fold] or subjects
             refit = ExpectationMaximisation(forest_of(training), emission, likelihood, rough=True)
-            yield Split(refit, held_out, forest_of(held_out))
+            yield Split(refit, {index: forests[index] for index in fold.tolist()})
 
 
-def held_out_bic(model: RuleModel, split: Split, likelihood: str) -> float:
-    penalty = model.parameter_count * np.log(observation_count(split.forest, likelihood))
-    return float(penalty - 2 * infer(split.forest, model, likelihood).log_likelihood)
+def held_out_bics(refits: Sequence[RuleModel], rounds: Sequence[Split], likelihood: str) -> Floats:
+    """A value a subject. Their mean is the mean BIC of the splits, and their spread gives its standard error."""
+    parts = np.zeros(1 + max(max(split.held_out) for split in rounds))
+    for model, split in zip(refits, rounds, strict=True):
+        size = sum(observation_count(forest, likelihood) for forest in split.held_out.values())
+        penalty = model.parameter_count * np.log(size) / len(split.held_out)
+        for subject, forest in split.held_out.items():
+            parts[subject] += penalty - 2 * infer(forest, model, likelihood).log_likelihood
+    return parts * len(parts) / len(rounds)
 
 
 def choose_count(bics: dict[int, Floats]) -> dict[str, Any]:
-    """From each number's BIC on every split: the fewest rules that tie with the lowest mean, and by what margin.
+    """From each number's `held_out_bics`: the fewest rules that tie with the lowest mean, and by what margin.
 
     Two tie if they differ by less than the least margin, or than twice the standard error of their difference.
     """
@@ -69,9 +73,8 @@ def choose_count(bics: dict[int, Floats]) -> dict[str, Any]:
     }
 
 
-def standard_error(by_split: Floats) -> float:
-    """Of their mean. Repeats use the same subjects again, so only one round of folds counts as independent."""
-    return float(by_split.std(ddof=1) / np.sqrt(min(len(by_split), FOLDS))) if len(by_split) > 1 else 0.0
+def standard_error(by_subject: Floats) -> float:
+    return float(by_subject.std(ddof=1) / np.sqrt(len(by_subject))) if len(by_subject) > 1 else 0.0
 
 
 def bootstrap_intervals(
@@ -87,7 +90,7 @@ def bootstrap_intervals(
     refits = []
     for _ in range(resamples):
         forest = forest_of([subjects[index] for index in rng.integers(count, size=count)])
-        refit = ExpectationMaximisation(forest, model.emission, likelihood, rough=True, tolerance=_TOLERANCE)(start)
+        refit = ExpectationMaximisation(forest, model.emission, likelihood, rough=True, tolerance=TOLERANCE)(start)
         refit = in_measured_range(refit) if model.emission == "folded" else refit
         refits.append(refit.reordered(matching_rules(model, refit)))
     widths = stdtrit(min(count, resamples) - 1, 0.975) * np.sqrt(count / (count - 1))  # a bootstrap's spread is low
@@ -111,7 +114,7 @@ def beyond_generation(models: Sequence[RuleModel], rounds: Sequence[Split], seed
 
     rng, gains = np.random.default_rng([seed, 2]), []
     for model, split in zip(models[:FOLDS], rounds, strict=False):
-        for forest in map(Forest.of, split.held_out):
+        for forest in split.held_out.values():
             forests = [forest, *(_shuffled(forest, rng) for _ in range(_SHUFFLES))]
             real, *shuffled = (infer(one, model, "path-once").log_likelihood for one in forests)
             gains.append((real - np.mean(shuffled)) / len(forest))
