@@ -7,7 +7,7 @@ fitted to many rings at once, in which thicker walls look wider as well as brigh
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy  # which loads its slow submodules on first use
 
 from airwaytree.arrays import Flags, Floats
 from airwaytree.morphometry.rings import INSIDE_MM, LUNG_HU, Rings
@@ -125,7 +125,7 @@ def _clear_sectors(rings: Rings, depths: Floats, residuals: Floats, imaging: Ima
     reach = thin_side(rings.thicknesses) + BEHIND_MM
     unexplained = _sector_means(residuals, (depths > 0) & (depths < reach[..., None]))
     tissue = rings.thicknesses + reach * unexplained / (imaging.wall_hu - imaging.lung_hu)
-    tissue = ndimage.convolve1d(tissue, [0.25, 0.5, 0.25], mode="wrap")  # or noise would pick the thin side
+    tissue = scipy.ndimage.convolve1d(tissue, [0.25, 0.5, 0.25], mode="wrap")  # or noise would pick the thin side
     behind = np.abs(depths - rings.thicknesses[..., None] - BEHIND_MM) < BEHIND_MM / 2
     clear = (np.abs(tissue - thin_side(tissue)) <= VESSEL_MM) & (_sector_means(rings.hu, behind) < LUNG_HU)
     return clear & (np.roll(clear, 1, axis=1) | np.roll(clear, -1, axis=1))  # one alone is a gap between vessels

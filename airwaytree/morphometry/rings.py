@@ -6,7 +6,7 @@ The voxels keep their own values and places. Interpolating would add a blur that
 from dataclasses import dataclass, fields
 
 import numpy as np
-from scipy import ndimage
+import scipy  # which loads its slow submodules on first use
 
 from airwaytree.arrays import Flags, Floats, Indices, Vectors
 from airwaytree.centerline.lumen import perpendiculars
@@ -103,8 +103,8 @@ def _first_edges(ct: CT, to_ijk: Floats, centres: Vectors, normals: Vectors, rad
     steps = (1.5 * radii + 1.5)[:, None] * np.linspace(0, 1, 14)
     points = centres[:, None, None] + perpendiculars(normals, ANGLES)[:, :, None] * steps[:, None, :, None]
     kji = (points @ to_ijk[:3, :3].T + to_ijk[:3, 3]).T[::-1]
-    hu = ndimage.map_coordinates(ct.hu, kji, np.float32, order=1, mode="nearest").T
-    hu = ndimage.uniform_filter1d(hu, 3, axis=1, mode="wrap")
+    hu = scipy.ndimage.map_coordinates(ct.hu, kji, np.float32, order=1, mode="nearest").T
+    hu = scipy.ndimage.uniform_filter1d(hu, 3, axis=1, mode="wrap")
     risen = hu > np.maximum(hu[..., :3].mean(axis=(1, 2), keepdims=True), -1000) + EDGE_HU
     edges = np.where(risen.any(axis=2), np.take_along_axis(steps, risen.argmax(axis=2), axis=1), radii[:, None])
-    return ndimage.median_filter(edges, (1, 3), mode="wrap")
+    return scipy.ndimage.median_filter(edges, (1, 3), mode="wrap")
