@@ -66,5 +66,6 @@ def test_any_value_gives_a_usable_model_or_a_refusal(tmp_path_factory, key, valu
 def test_the_bundled_model_says_where_it_came_from():
     model = bundled_model()
     assert "ATM'22" in model.provenance["source"]
-    assert "provisional" in model.provenance["notes"][0]
+    low, high = model.provenance["intervals"]["means_deg"]
+    assert ((low < model.means_deg) & (model.means_deg < high)).all()
     assert min(model.provenance["bic"], key=model.provenance["bic"].get) == str(len(model))

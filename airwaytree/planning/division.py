@@ -99,9 +99,16 @@ def divide_lungs(
 
 
 def branch_territories(naming: Naming) -> list[str | None]:
-    """Per branch, the smallest territory that it lies in, down to the segments."""
-    levels = zip(naming.segments, naming.names, naming.lobes, strict=True)
-    return [CODES[territory_of(code)] if (code := segment or name or lobe) else None for segment, name, lobe in levels]
+    """Per branch, the smallest territory that it lies in, down to the segments.
+
+    A segment that no branch is more likely in than not counts as not found: the labeller lists even a poor candidate.
+    """
+    likely = {segment for segment, chance in zip(naming.segments, naming.confidence, strict=True) if chance >= 0.5}
+    codes = (
+        (segment if segment in likely else lobe) if segment else name or lobe
+        for segment, name, lobe in zip(naming.segments, naming.names, naming.lobes, strict=True)
+    )
+    return [CODES[territory_of(code)] if code else None for code in codes]
 
 
 def _airless(cells: Cells, lungs: Mask, bronchi: dict[str, Vectors]) -> set[str]:
