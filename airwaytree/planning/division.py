@@ -255,5 +255,6 @@ def _notes(rows: tuple[Territory, ...], astray: list[str]) -> tuple[Note, ...]:
         message = f"The lobe mask has {', '.join(astray)} in another lobe than the name says. Check names and mask."
         notes.append(Note("lobes-disagree", message))
     if empty := [row.code for row in rows if row.volume_ml is None and row.status != REMOVED]:
-        notes.append(Note("lung-segments-incomplete", f"No lung volume or density is given for {', '.join(empty)}."))
+        message = f"No lung volume or density is given for {', '.join(empty)}. See the status in lung-segments.csv."
+        notes.append(Note("lung-segments-incomplete", message))
     return tuple(notes)
