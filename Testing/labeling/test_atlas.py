@@ -168,5 +168,6 @@ def test_the_evaluate_command_scores_and_cross_validates(tmp_path, capsys):
     assert main(["evaluate", trees, "--out", str(tmp_path)]) == 0
     assert float(capsys.readouterr().out.splitlines()[1].split()[-2]) > 90
     assert "\nRMB,10,100," in (tmp_path / "labels-default.csv").read_text()
-    assert main(["evaluate", trees, "--folds", "2", "--steps", "2"]) == 0
-    assert float(capsys.readouterr().out.splitlines()[1].split()[-2]) < 50  # two steps teach nothing: the atlas is new
+    assert main(["evaluate", trees, "--folds", "2", "--repeats", "2", "--steps", "2"]) == 0
+    mean, sign = capsys.readouterr().out.splitlines()[1].split()[-6:-4]
+    assert sign == "+-" and float(mean) < 50  # two steps teach nothing: the atlas is new

@@ -5,6 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from airwaytree import Tree
 from airwaytree.labeling import LabelledTree, reproducibility
+from airwaytree.labeling.reproducibility import two_scan_reproducibility
 from airwaytree.labeling.scoring import agreement, folds
 from Testing.labeling.helpers import moved, stem, synthetic, without
 
@@ -30,6 +31,15 @@ def test_reproducibility_follows_bronchi_across_breaths_and_missed_branches():
     assert "RB7" not in reproducibility([first, second])  # a missed bronchus is no naming error
     assert reproducibility([first, third])["RB4"] == 0
     assert reproducibility([first, second, third])["RB4"] == 100 * 2 / 3
+    pair = two_scan_reproducibility([first, second])
+    assert set(pair.values()) == {100} and "RB7" not in pair
+    assert two_scan_reproducibility([first, second, third])["RB4"] == 100 / 3  # one of the three pairs agrees
+
+
+def test_random_folds_differ_by_seed_and_hold_everyone_out_once():
+    trees = [replace(synthetic(), subject=str(number)) for number in range(9)]
+    first, second = ([sorted(t.subject for t in unseen) for _, unseen in folds(trees, 3, seed)] for seed in (0, 1))
+    assert first != second and sorted(subject for fold in first for subject in fold) == list("012345678")
 
 
 def test_folds_keep_a_subjects_scans_together():
