@@ -15,7 +15,8 @@ from airwaytree.storage import as_rows
 from airwaytree.study.analysis import Analysis, ratios_of
 from airwaytree.study.checks import ROUTINE, things_to_check
 from airwaytree.study.segmentation import LEAK_RGB
-from airwaytree.study.summary import NOT_NAMED, bronchus_rows, case_row, rule_shares
+from airwaytree.study.summary import NOT_NAMED, bronchus_rows, case_row
+from airwaytree.study.tidy import share_columns
 
 
 def write_case_page(path: Path, analysis: Analysis, case: str, lung_volume_mm3: float | None) -> None:
@@ -45,7 +46,7 @@ def write_case_page(path: Path, analysis: Analysis, case: str, lung_volume_mm3: 
         sure=SURE,
         pattern=analysis.naming.pattern,
         model=analysis.model,
-        shares=rule_shares(analysis),
+        shares=list(share_columns(analysis.rules.central.shares, len(analysis.model)).values()),
         typicality=analysis.rules.typicality,
         corrections=len(analysis.corrections),
     )

@@ -12,7 +12,7 @@ from airwaytree.rules import RuleModel, assign_rules
 from airwaytree.storage import Row
 from airwaytree.study.comparisons import Scan, compare_shares
 from airwaytree.study.loading import LoadedTree
-from airwaytree.study.tidy import share_rows
+from airwaytree.study.tidy import share_columns, share_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +32,7 @@ def study_rules(cases: Sequence[LoadedTree], model: RuleModel, seed: int = 0) ->
         found = assign_rules(forks, model)
         positions.append(forks.positions - tree.ends[tree.carina])
         rules.append(found.rules)
-        shares = [None] * len(model) if found.central.shares is None else found.central.shares.round(4).tolist()
-        whole = {"typicality": found.typicality} | {f"rule_{rule}_share": share for rule, share in enumerate(shares)}
+        whole = {"typicality": found.typicality} | share_columns(found.central.shares, len(model))
         lobes = case.stored.columns.get("lobe") or name_bronchi(tree).lobes
         parts = share_rows(found.central, [lobes[branch] for branch in forks.branches.tolist()])
         who = {"case": case.case, "subject": case.subject, "group": case.group}

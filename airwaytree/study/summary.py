@@ -12,6 +12,7 @@ from airwaytree.storage import Row
 from airwaytree.study.analysis import Analysis, provenance, ratios_of
 from airwaytree.study.checks import SHARING_A_STEM, segments_that_are, things_to_check
 from airwaytree.study.sources import Scan
+from airwaytree.study.tidy import share_columns
 
 LAST_GENERATION_COLUMN = 12
 _ANSWERS = {True: "yes", False: "no", None: "unknown"}
@@ -39,7 +40,7 @@ def case_columns(rules: int) -> list[str]:
         *(f"variant_{variant}" for variant in VARIANTS),
         *(*_STENOSIS_COLUMNS, "pi10_mm", "pi10_airways", "pi10_not_measured"),
         *(f"diameter_{code}_mm" for code in MAIN_BRONCHI),
-        *(f"rule_{rule}_share" for rule in range(rules)),
+        *share_columns(None, rules),
         *("typicality_log_likelihood_per_bifurcation", "lung_volume_ml", *RATIO_COLUMNS),
         *Scan._fields,
         *("version", "labels", "method", "orientation", "height_cm", "removed_lobes", "root_ras_mm", "atlas", "model"),
@@ -66,7 +67,7 @@ def case_row(analysis: Analysis, lung_volume_mm3: float | None = None) -> Row:
         "pi10_airways": None if analysis.walls.sections.refusal else analysis.walls.pi10_airways,
         "pi10_not_measured": analysis.walls.pi10_reason,
         **{f"diameter_{code}_mm": bronchi[code]["diameter_mm"] for code in MAIN_BRONCHI},
-        **{f"rule_{rule}_share": share for rule, share in enumerate(rule_shares(analysis))},
+        **share_columns(analysis.rules.central.shares, len(analysis.model)),
         "typicality_log_likelihood_per_bifurcation": _rounded(analysis.rules.typicality, 4),
         "lung_volume_ml": _rounded(lung_volume_mm3 and lung_volume_mm3 / 1000),
         **ratios_of(analysis, lung_volume_mm3).row(),
@@ -85,11 +86,6 @@ def bronchus_rows(analysis: Analysis) -> list[Row]:
     names = np.array(analysis.naming.names, dtype=object)
     found = set(analysis.naming.names)
     return [_bronchus_row(analysis, code, names == code) for code in BRONCHI if code in MAIN_BRONCHI or code in found]
-
-
-def rule_shares(analysis: Analysis) -> list[float | None]:
-    shares = analysis.rules.central.shares
-    return [None] * len(analysis.model) if shares is None else shares.round(4).tolist()
 
 
 def _size(analysis: Analysis) -> Row:

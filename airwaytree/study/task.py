@@ -133,10 +133,11 @@ def run_task(task: Task) -> Outcome:
 def _run(task: Task) -> Outcome:
     case, results = task.case, ResultFolder(task.folder)
     case.check()
-    refuse_to_replace(case.files(), [*(task.folder / name for name in names.CASE_FILES), *results.trees()])
-    times = times_digest(case.files())  # before reading, so that a change during the run shows next time
+    files = tuple(case.files())
+    refuse_to_replace(files, [*(task.folder / name for name in names.CASE_FILES), *results.trees()])
+    times = times_digest(files)  # before reading, so that a change during the run shows next time
     of_files = cache(contents_digest)
-    contents = of_files(tuple(case.files()))
+    contents = of_files(files)
     about = {key: getattr(case, key) for key in ("subject", "visit", "group", "height_cm")}
     about |= {"key": task.key, "source": os.path.realpath(case.source)}
     scan = case.ct or (case.source if not case.is_tree and is_ct(case.source) else None)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from airwaytree.arrays import Floats
 from airwaytree.labeling.nomenclature import LOBES
 from airwaytree.rules.shares import GENERATIONS, RuleShares
 from airwaytree.storage import Row, Table, as_rows
@@ -11,7 +12,14 @@ from airwaytree.study.analysis import Analysis
 from airwaytree.study.folder import ALL_BRANCHES, GENERATION_TABLE, PATHS, RULE_SHARES
 
 # The paths of quantitative CT studies: towards each apex and base, and the middle lobe.
-STANDARD_PATHS = {"RB1": ("RB1",), "RB4": ("RB4",), "RB10": ("RB10",), "LB1": ("LB1", "LB1+2"), "LB10": ("LB10",)}
+# Each goes by the first of its names that a tree has. Under LB1+2, the apical branch is its subsegment a.
+STANDARD_PATHS = {
+    "RB1": ("RB1",),
+    "RB4": ("RB4",),
+    "RB10": ("RB10",),
+    "LB1": ("LB1+2a", "LB1", "LB1+2"),
+    "LB10": ("LB10",),
+}
 _MEASURES = ("length_mm", "diameter_mm", "lumen_area_mm2", "wall_thickness_mm", "wall_area_percent")
 
 
@@ -27,11 +35,17 @@ def tidy_tables(analysis: Analysis) -> dict[str, list[Row]]:
     }
 
 
+def share_columns(shares: Floats | None, rules: int) -> Row:
+    """A column a rule, empty where the tree is too shallow for shares."""
+    values = [None] * rules if shares is None else shares.round(4).tolist()
+    return {f"rule_{rule}_share": share for rule, share in enumerate(values)}
+
+
 def share_rows(shares: RuleShares, lobes: Sequence[str | None]) -> Iterator[Row]:
     """A row a complete generation, and a row a lobe over generations 1 to 4. `lobes` has each bifurcation's."""
 
     def row(probabilities: np.ndarray, **where: object) -> Row:
-        means = {f"rule_{rule}_share": round(mean, 4) for rule, mean in enumerate(probabilities.mean(axis=0).tolist())}
+        means = share_columns(probabilities.mean(axis=0), probabilities.shape[1])
         return (
             {"generation": None, "lobe": None, "bifurcations": len(probabilities), "typicality": None} | where | means
         )
@@ -65,9 +79,7 @@ def _path_rows(analysis: Analysis, table: Table) -> Iterator[Row]:
     below = tree.sum_over_subtrees(np.where(tree.leaked, 0, tree.lengths))
     to_end = tree.sum_from_root(tree.lengths)
     for path, codes in STANDARD_PATHS.items():
-        # Under LB1+2, the apical branch is its subsegment a.
-        wanted = ["LB1+2a", *codes] if path == "LB1" else codes
-        stems = next(filter(None, ([b for b, name in enumerate(names) if name == code] for code in wanted)), None)
+        stems = next(filter(None, ([b for b, name in enumerate(names) if name == code] for code in codes)), None)
         if not stems:
             continue
         branches = tree.path_to(max(stems, key=below.__getitem__))
